@@ -1,0 +1,140 @@
+"""SwinBTS (Jiang et al., Brain Sciences 12(6), 2022, doi:10.3390/brainsci12060797).
+
+Departures from the authors' network, with reasons in docs/architecture.md: any input size, no padding
+in attention, true position biases in clipped windows, and LayerNorm in NFCE.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.bottlenecks import Bottleneck
+from shared_networks.layers import check_feature_size
+from shared_networks.nfce import NFCE
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, cache_sized_slices
+from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
+
+HEADS = (3, 6, 12)
+
+
+class SwinBTS(nn.Module):
+    """A U of Swin stages, with NFCE at each change of resolution and ETrans at the bottom (figure 1).
+
+    Args:
+        feature_size: width of the first stage, a multiple of 8.
+        window_size: side of an attention window, in tokens.
+        use_nfce: table 5.
+        bottleneck: "etrans", "transformer", "convolution" or "none" (table 5).
+        bottleneck_depth: table 6.
+        dropout: rate after each attention and MLP.
+        drop_path: stochastic depth of the deepest Swin block. It rises from 0 at the first.
+        use_checkpoint: recompute Swin blocks in the backward pass, to save memory.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 4,
+        out_channels: int = 3,
+        feature_size: int = PUBLISHED_FEATURE_SIZE,
+        window_size: int = 7,
+        use_nfce: bool = True,
+        bottleneck: str = "etrans",
+        bottleneck_depth: int = 2,
+        dropout: float = 0.0,
+        drop_path: float = 0.1,
+        use_checkpoint: bool = False,
+    ) -> None:
+        super().__init__()
+        check_feature_size(feature_size)
+        widths = [feature_size * 2**level for level in range(len(HEADS))]
+
+        def stage(level: int) -> SwinStage:
+            rates = [drop_path * block / (2 * len(HEADS) - 1) for block in (2 * level, 2 * level + 1)]
+            heads = scaled_heads(HEADS[level], feature_size)
+            return SwinStage(widths[level], heads, window_size, rates, dropout, use_checkpoint)
+
+        levels = range(len(HEADS))
+        self.embedding = Downsample(in_channels, feature_size, PATCH_SIZE)
+        self.encoder = nn.ModuleList(Down(stage(level), widths[level], use_nfce) for level in levels)
+        self.bottleneck = (
+            nn.Identity() if bottleneck == "none" else Bottleneck(bottleneck, 2 * widths[-1], bottleneck_depth, dropout)
+        )
+        self.decoder = nn.ModuleList(Up(stage(level), widths[level], use_nfce) for level in reversed(levels))
+        self.head = ExpandingHead(feature_size, out_channels)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """(B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z) logits."""
+        x = self.embedding(image.permute(0, 2, 3, 4, 1))  # channels-last until the head
+        skips: list[Tensor] = []
+        for down in self.encoder:
+            skips.append(x)
+            x = down(x)
+        x = self.bottleneck(x)
+        for up in self.decoder:
+            x = up(x, skips.pop())
+        return self.head(x, list(image.shape[2:]))
+
+
+class Down(nn.Module):
+    """Section 3.2: a Swin stage, NFCE, and a strided convolution."""
+
+    def __init__(self, stage: SwinStage, width: int, use_nfce: bool) -> None:
+        super().__init__()
+        self.stage = stage
+        self.nfce = NFCE(width) if use_nfce else nn.Identity()
+        self.downsample = Downsample(width, 2 * width, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(B, X, Y, Z, C) -> (B, X/2, Y/2, Z/2, 2C)."""
+        return F.gelu(self.downsample(self.nfce(self.stage(x))))
+
+
+class Up(nn.Module):
+    """Section 3.3: NFCE, a transposed convolution, the skip connection, and a Swin stage."""
+
+    def __init__(self, stage: SwinStage, width: int, use_nfce: bool) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(2 * width)
+        self.nfce = NFCE(2 * width) if use_nfce else nn.Identity()
+        self.upsample = Upsample(2 * width, width)
+        self.merge = nn.Linear(2 * width, width, bias=False)
+        self.stage = stage
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        """(B, X/2, Y/2, Z/2, 2C) and (B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
+        x = self.upsample(self.nfce(self.norm(x)), list(skip.shape[1:4]))
+        return self.stage(self.merge(torch.cat([x, skip], dim=-1)))
+
+
+class ExpandingHead(nn.Module):
+    """LayerNorm, a linear map from each token to its 4³ voxels, LayerNorm, and a 1³ convolution.
+
+    The last three are linear apart from a division by each voxel's standard deviation. So they are
+    folded into one small map, and the full-resolution features are made only to measure their spread.
+    """
+
+    def __init__(self, width: int, out_channels: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, PATCH_SIZE**3 * width, bias=False)
+        self.voxel_norm = nn.LayerNorm(width)
+        self.classify = nn.Linear(width, out_channels, bias=False)
+        self.to_volume = PatchesToVolume()
+
+    def forward(self, x: Tensor, size: list[int]) -> Tensor:
+        """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
+        x = self.norm(x)
+        width = x.shape[-1]
+        expand = self.expand.weight.unflatten(0, [-1, width])  # (voxel, C, C)
+        centred = expand - expand.mean(dim=1, keepdim=True)
+        folded = (self.classify.weight * self.voxel_norm.weight) @ centred  # (voxel, out, C)
+        centred = centred.flatten(0, 1)
+
+        lengths = [
+            torch.linalg.vector_norm(F.linear(tokens, centred).unflatten(1, [-1, width]), dim=-1)
+            for tokens in cache_sized_slices(x, centred.shape[0])
+        ]
+        variance = torch.cat(lengths).float().square() / width  # (token, voxel)
+        logits = F.linear(x.flatten(0, 3), folded.flatten(0, 1)).unflatten(1, [variance.shape[1], -1])
+        logits = logits * torch.rsqrt(variance + self.voxel_norm.eps)[..., None] + self.classify(self.voxel_norm.bias)
+        return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)

@@ -1,0 +1,132 @@
+"""SwinVNETR ("Swin V-net Transformer with non-local block for volumetric MRI Brain Tumor Segmentation").
+
+The paper has no code and contradicts itself in places. docs/architecture.md gives each choice: the
+skeleton of Swin Unet3D, pre-norm Swin blocks, depthwise 3³ convolutions, and a sigmoid per region.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.conv_block import ConvBlock
+from shared_networks.layers import check_feature_size
+from shared_networks.non_local import NonLocalBlock
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, cache_sized_slices
+from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
+
+DEPTHS = (2, 2, 4, 2)
+HEADS = (3, 6, 9, 12)
+VOXEL_WIDTH = 32
+
+
+class SwinVNETR(nn.Module):
+    """A V of stages that run Swin and convolution side by side, with a non-local block at the bottom.
+
+    Args:
+        feature_size: width of the first stage, a multiple of 8.
+        window_size: side of an attention window, in tokens.
+        use_conv_block: the multiplicative convolution block of each stage.
+        use_non_local: the non-local block that ends the encoder.
+        dropout: rate after each attention and MLP.
+        use_checkpoint: recompute Swin blocks in the backward pass, to save memory.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 4,
+        out_channels: int = 3,
+        feature_size: int = PUBLISHED_FEATURE_SIZE,
+        window_size: int = 4,
+        use_conv_block: bool = True,
+        use_non_local: bool = True,
+        dropout: float = 0.0,
+        use_checkpoint: bool = False,
+    ) -> None:
+        super().__init__()
+        check_feature_size(feature_size)
+        widths = [feature_size * 2**level for level in range(len(DEPTHS))]
+
+        def stage(level: int) -> Stage:
+            heads = scaled_heads(HEADS[level], feature_size)
+            swin = SwinStage(widths[level], heads, window_size, [0.0] * DEPTHS[level], dropout, use_checkpoint)
+            return Stage(swin, ConvBlock(widths[level]) if use_conv_block else None)
+
+        self.encoder = nn.ModuleList([Down(Downsample(in_channels, feature_size, PATCH_SIZE), stage(0))])
+        for level in range(1, len(DEPTHS)):
+            self.encoder.append(Down(Downsample(widths[level - 1], widths[level], 2), stage(level)))
+        self.non_local = NonLocalBlock(widths[-1]) if use_non_local else nn.Identity()
+        self.decoder = nn.ModuleList(Up(stage(level), widths[level]) for level in reversed(range(len(DEPTHS) - 1)))
+        self.head = TransposedHead(feature_size, out_channels)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """(B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z) logits."""
+        x = image.permute(0, 2, 3, 4, 1)  # channels-last until the head
+        skips: list[Tensor] = []
+        for down in self.encoder:
+            x = down(x)
+            skips.append(x)
+        x = self.non_local(skips.pop())
+        for up in self.decoder:
+            x = up(x, skips.pop())
+        return self.head(x, list(image.shape[2:]))
+
+
+class Stage(nn.Module):
+    """Swin blocks for context and a conv block for detail, on the same input."""
+
+    def __init__(self, swin: SwinStage, conv: ConvBlock | None) -> None:
+        super().__init__()
+        self.swin = swin
+        self.conv = conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
+        if self.conv is None:
+            return self.swin(x)
+        return self.swin(x) + self.conv(x)
+
+
+class Down(nn.Module):
+    def __init__(self, downsample: Downsample, stage: Stage) -> None:
+        super().__init__()
+        self.downsample = downsample
+        self.stage = stage
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(B, X, Y, Z, C) -> (B, X/2, Y/2, Z/2, 2C), or from the image to tokens of 4³ voxels."""
+        return self.stage(self.downsample(x))
+
+
+class Up(nn.Module):
+    def __init__(self, stage: Stage, width: int) -> None:
+        super().__init__()
+        self.upsample = Upsample(2 * width, width)
+        self.norm = nn.LayerNorm(width)
+        self.merge = nn.Linear(2 * width, width)
+        self.stage = stage
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        """(B, X/2, Y/2, Z/2, 2C) and (B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
+        x = self.norm(self.upsample(x, list(skip.shape[1:4])))
+        return self.stage(self.merge(torch.cat([x, skip], dim=-1)))
+
+
+class TransposedHead(nn.Module):
+    """A 4³ transposed convolution, LayerNorm, PReLU and a 1³ convolution."""
+
+    def __init__(self, width: int, out_channels: int) -> None:
+        super().__init__()
+        self.expand = nn.Linear(width, PATCH_SIZE**3 * VOXEL_WIDTH, bias=False)
+        self.bias = nn.Parameter(torch.zeros(VOXEL_WIDTH))
+        self.classify = nn.Sequential(nn.LayerNorm(VOXEL_WIDTH), nn.PReLU(), nn.Linear(VOXEL_WIDTH, out_channels))
+        self.to_volume = PatchesToVolume()
+
+    def forward(self, x: Tensor, size: list[int]) -> Tensor:
+        """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
+        voxels = self.expand.out_features // self.bias.shape[0]
+        bias = self.bias.repeat(voxels)
+        logits = [
+            self.classify(F.linear(tokens, self.expand.weight, bias).unflatten(1, [voxels, -1]))
+            for tokens in cache_sized_slices(x, self.expand.out_features)
+        ]
+        return self.to_volume(torch.cat(logits).reshape(list(x.shape[:4]) + [-1]), size)
