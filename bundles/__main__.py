@@ -1,0 +1,43 @@
+"""`python -m bundles`: what is not one bundle's job."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import fire
+from pydantic import validate_call
+
+from bundles.commands.check import check
+from bundles.commands.demo import demo
+from bundles.commands.score import score
+from bundles.errors import exit_on_refusal
+
+COMMANDS: list[Callable[..., None]] = [demo, check, score]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s", stream=sys.stdout)
+    logging.getLogger("bundles").setLevel(logging.INFO)
+    chosen: list[Callable[[], None]] = []
+
+    def deferred(command: Callable[..., None]) -> Any:
+        """fire would run a command before it objects to a misspelt option, and read 2024_01 as a number."""
+
+        @wraps(command)
+        def choose(*given: str, **named: str) -> None:
+            named = inspect.signature(command).bind(*given, **named).arguments
+            chosen.append(lambda: validate_call(command)(**named))
+
+        return fire.decorators.SetParseFn(str)(choose)
+
+    fire.Fire({command.__name__: deferred(command) for command in COMMANDS}, arguments, "python -m bundles")
+    with exit_on_refusal():
+        for command in chosen:
+            command()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Makes a Case from the files that belong to one exam."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from bundles.cases.case import Case
+from bundles.cases.declarations import Declaration
+from bundles.cases.sequences import LABEL, SEQUENCES
+from bundles.errors import Refusal, about
+
+STACK = "stack"  # the role of a file that holds all four sequences
+NUMBERED = tuple(f"{index:04d}" for index in range(len(SEQUENCES)))  # the roles of nnU-Net's files
+
+
+@dataclass
+class Exam:
+    id: str
+    folder: Path
+    files: dict[str, list[Path]] = field(default_factory=dict)  # by role
+    patient: str | None = None
+    held_out: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, role: str, paths: Sequence[Path]) -> None:
+        self.files.setdefault(role, []).extend(paths)
+
+    @property
+    def has_scans(self) -> bool:
+        return bool(self.files.keys() - {LABEL})
+
+
+def bind(exam: Exam, declaration: Declaration, sequence_order: tuple[str, ...] | None) -> Case:
+    """What is wrong is recorded in the case and not raised, so that the other cases can go on."""
+    labels = exam.files.get(LABEL, [])
+    case = Case(
+        exam.id,
+        label=labels[0] if len(labels) == 1 else None,
+        label_problem=_doubled("label maps", labels) if len(labels) > 1 else None,
+        declared_scheme=declaration.scheme(),
+        declared_patient=exam.patient,
+        held_out=exam.held_out,
+        warnings=tuple(exam.warnings),
+    )
+    try:
+        return replace(case, sources=_sources(exam, declaration, sequence_order))
+    except Refusal as refusal:
+        return replace(case, problem=str(refusal))
+
+
+def _sources(
+    exam: Exam, declaration: Declaration, sequence_order: tuple[str, ...] | None
+) -> tuple[tuple[Path, int | None], ...]:
+    scans = {role: paths for role, paths in exam.files.items() if role != LABEL}
+    found: dict[str, list[tuple[Path, int | None]]] = {sequence: [] for sequence in SEQUENCES}
+    for role, paths in scans.items():
+        for path in paths:
+            with about(path):
+                if role in SEQUENCES:
+                    found[role].append((path, None))
+                elif role == STACK:
+                    for index, sequence in enumerate(declaration.order(sequence_order)):
+                        found[sequence].append((path, index))
+                elif role in NUMBERED:
+                    found[declaration.order(sequence_order)[int(role)]].append((path, None))
+                else:
+                    raise Refusal(f"only _{NUMBERED[0]} to _{NUMBERED[-1]} can be sequences. Rename or remove it.")
+    for sequence, sources in found.items():
+        if len(sources) > 1:
+            raise Refusal(_doubled(f"files for {sequence}", [path for path, _ in sources]))
+    if missing := [sequence for sequence, sources in found.items() if not sources]:
+        present = ", ".join(path.name for paths in exam.files.values() for path in paths) or "no file"
+        raise Refusal(
+            f"it has no {' or '.join(missing)}: found {present} in {exam.folder}. "
+            f"Add what is missing, under a name such as {exam.id}_{missing[0]}.nii.gz, or list the files in a table."
+        )
+    return tuple(sources[0] for sources in found.values())
+
+
+def _doubled(what: str, paths: list[Path]) -> str:
+    return f"it has {len(paths)} {what}: {' and '.join(map(str, paths))}. Keep one, or list the files in a table."

@@ -1,0 +1,51 @@
+"""A case: the files of one exam, before any is read."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bundles.cases.labels import LabelScheme
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    # In the order of SEQUENCES: each one's file, and its index there if the file holds all four.
+    sources: tuple[tuple[Path, int | None], ...] = ()
+    label: Path | None = None
+    declared_scheme: LabelScheme | None = None
+    declared_patient: str | None = None
+    held_out: bool = False  # the dataset lists it as a test case
+    problem: str | None = None  # why it cannot be read
+    label_problem: str | None = None  # why its label cannot be, which matters only where one is needed
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def patient(self) -> str:
+        """The id without BraTS's timepoint or BIDS's session."""
+        repeat_scan = re.fullmatch(r"(.*\d{5})-\d{3}|(sub-[^_]+)_ses-.*", self.id)
+        return self.declared_patient or (repeat_scan[1] or repeat_scan[2] if repeat_scan else self.id)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys([path for path, _ in self.sources] + ([self.label] if self.label else [])))
+
+
+class LazyCases(Sequence[Case]):
+    """Cases that are found on first use, because resolving a config must need no data."""
+
+    def __init__(self, find: Callable[[], list[Case]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        return self._find()
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._cases[index]

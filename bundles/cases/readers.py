@@ -1,0 +1,28 @@
+"""Reads an image file with the reader for its format."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from bundles.cases import nifti
+from bundles.cases.image_file import Header, ImageFile
+from bundles.cases.sequences import IMAGE_SUFFIXES, image_stem
+from bundles.errors import Refusal, about
+
+
+def read_header(path: Path) -> Header:
+    with about(path):
+        return _reader(path).read_header(path)
+
+
+def read_image(path: Path) -> ImageFile:
+    with about(path):
+        return _reader(path).read_image(path)
+
+
+def _reader(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise Refusal("there is no such file. Correct the path.")
+    if image_stem(path) is None:
+        raise Refusal(f"its format is not supported. Convert it to one of {', '.join(IMAGE_SUFFIXES)}.")
+    return import_module("bundles.cases.itk_formats") if path.suffix.lower() in (".nrrd", ".mha") else nifti

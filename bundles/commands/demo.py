@@ -1,0 +1,53 @@
+import logging
+from pathlib import Path
+
+from bundles.cases.phantoms import write_phantoms
+from bundles.errors import Refusal
+from bundles.files import timestamped_folder
+
+logger = logging.getLogger(__name__)
+
+TRAINING_SEEDS, UNSEEN_SEEDS = range(20), range(100, 105)
+EPOCHS = 4
+SYNTHETIC = "The scans are synthetic phantoms: the scores show that the pipeline works, not how it does on patients."
+
+
+def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: int = 800) -> None:
+    """Trains a small network on synthetic phantoms, then segments and scores unseen ones.
+
+    Args:
+        output_dir: a new folder; a fresh results/TIMESTAMP if not given.
+        architecture: SwinBTS or SwinVNETR.
+        steps: training steps.
+    """
+    from monai.bundle import ConfigWorkflow
+
+    from bundles.definition.recipes import RECIPES
+
+    def run(root: Path, configs: list[str], **settings: object) -> None:
+        files = [str(root / "configs" / name) for name in configs]
+        workflow = ConfigWorkflow(files, bundle_root=root, **settings)  # type: ignore[arg-type]
+        workflow.initialize()
+        workflow.run()
+
+    if architecture not in RECIPES:
+        raise Refusal(f"architecture is {architecture}, but must be {' or '.join(RECIPES)}.")
+    folder = Path(output_dir).expanduser() if output_dir else timestamped_folder(Path("results"))
+    if folder.exists() and any(folder.iterdir()):
+        raise Refusal(f"{folder} is not empty. Choose a new output_dir.")
+    logger.info(SYNTHETIC)
+    write_phantoms(folder / "phantoms/train", TRAINING_SEEDS)
+    write_phantoms(folder / "phantoms/unseen", UNSEEN_SEEDS)
+
+    recipe = {"roi_size": 48, "epochs": EPOCHS, "steps_per_epoch": max(1, steps // EPOCHS), "val_interval": 1}
+    trained, unseen = folder / "run", {"dataset_dir": folder / "phantoms/unseen", "output_dir": folder / "masks"}
+    run(
+        RECIPES[architecture].folder,
+        ["train.json"],
+        dataset_dir=folder / "phantoms/train",
+        output_dir=trained,
+        **recipe,
+    )
+    logger.info("\nSegmenting %d phantoms that training never saw", len(UNSEEN_SEEDS))
+    run(trained, ["inference.json", "evaluate.json"], **unseen)
+    logger.info("\n%s\nEverything is in %s", SYNTHETIC, folder)

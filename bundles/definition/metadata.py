@@ -1,0 +1,87 @@
+"""A bundle's metadata.json. Sequences, regions and tissues come from their one definition."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bundles.cases.labels import REGIONS, TISSUE_NAMES
+from bundles.cases.sequences import SEQUENCES
+from bundles.definition.recipes import RECIPES
+from bundles.definition.settings import TrainingSettings
+from bundles.version import __version__
+
+METADATA_FILE = Path("configs/metadata.json")
+SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
+
+TESTED_VERSIONS = {
+    "monai": "1.6.2",
+    "torch": "2.13.0",
+    "numpy": "2.4.6",
+    "einops": "0.8.2",
+    "filelock": "4.7.0",
+    "fire": "0.7.1",
+    "itk": "5.4.7",
+    "nibabel": "5.5.0",
+    "pandas": "3.1.2",
+    "pydantic": "2.14.4",
+    "pytorch-ignite": "0.5.5",
+    "pyyaml": "6.0.5",
+    "scipy": "1.17.1",
+    "surface-distance": "0.1",
+    "tensorboard": "2.22.0",
+    "tqdm": "4.70.2",
+}
+
+
+def metadata(settings: TrainingSettings, versions: Mapping[str, str], scores: Mapping[str, float]) -> dict[str, Any]:
+    recipe, others = RECIPES[settings.architecture], dict(versions)
+    tissues = {str(value): name for value, name in TISSUE_NAMES.items()}
+    return {
+        "schema": SCHEMA,
+        "name": f"{recipe.architecture} brain tumour segmentation",
+        "version": __version__,
+        "changelog": {__version__: "First version"},
+        "monai_version": others.pop("monai"),
+        "pytorch_version": others.pop("torch"),
+        "numpy_version": others.pop("numpy"),
+        "required_packages_version": others,
+        "task": "Segmentation of glioma in skull-stripped, co-registered brain MRI",
+        "description": f"{recipe.architecture}, {recipe.summary}, for 3D brain tumour segmentation",
+        "authors": "The Swin BraTS bundles contributors",
+        "copyright": "Copyright (c) the Swin BraTS bundles contributors",
+        "data_type": "nibabel",
+        "image_classes": f"{len(SEQUENCES)} channels: {', '.join(SEQUENCES)}",
+        "label_classes": ", ".join(f"{value} {name}" for value, name in tissues.items()),
+        "pred_classes": f"{len(REGIONS)} channels of logits, each for its own sigmoid: {', '.join(REGIONS)}",
+        "eval_metrics": dict(scores),
+        "intended_use": "Research only. This is not a medical device.",
+        "references": [recipe.reference],
+        "bundle_id": settings.bundle_id,
+        "model_settings": settings.model_dump(mode="json", include=set(recipe.model_settings)),
+        "network_data_format": {
+            "inputs": {"image": _tensor("magnitude", len(SEQUENCES), _numbered(SEQUENCES)) | {"modality": "MR"}},
+            # MONAI Label reads the label map's values from the first output, so they stand in for its channels.
+            "outputs": {"pred": _tensor("segmentation", len(REGIONS), tissues)},
+            "post_processed_outputs": {
+                "pred": _tensor("labels", 1, tissues)
+                | {"dtype": "uint8", "value_range": [0, max(TISSUE_NAMES)], "is_patch_data": False}
+            },
+        },
+    }
+
+
+def _numbered(names: Iterable[str]) -> dict[str, str]:
+    return {str(index): name for index, name in enumerate(names)}
+
+
+def _tensor(kind: str, channels: int, meanings: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "type": "image",
+        "format": kind,
+        "num_channels": channels,
+        "spatial_shape": ["*", "*", "*"],
+        "dtype": "float32",
+        "value_range": [],
+        "is_patch_data": True,
+        "channel_def": dict(meanings),
+    }

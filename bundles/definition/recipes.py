@@ -1,0 +1,79 @@
+"""All that differs between the two bundles: the network, its default recipe and its paper's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bundles.definition.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    bundle: str
+    architecture: str
+    summary: str
+    reference: str
+    network_options: tuple[str, ...]
+    default: Mapping[str, Any]
+    paper: Mapping[str, Any]
+
+    @property
+    def folder(self) -> Path:
+        return Path(__file__).parents[2] / self.bundle
+
+    @property
+    def model_settings(self) -> tuple[str, ...]:
+        """The settings that the weights depend on."""
+        return ("normalisation", "feature_size", "window_size", *self.network_options)
+
+    def settings(self) -> TrainingSettings:
+        return TrainingSettings(**{"bundle_id": self.bundle, "architecture": self.architecture, **self.default})
+
+
+PUBLISHED = {"feature_size": 96, "roi_size": [128, 128, 128], "overlap": 0.5, "max_grad_norm": 0.0}
+
+SWINBTS = Recipe(
+    bundle="swinbts_bundle",
+    architecture="SwinBTS",
+    summary="a U of 3D Swin stages with NFCE blocks and an ETrans bottleneck",
+    reference="Jiang et al. SwinBTS. Brain Sciences 12(6), 797, 2022. doi:10.3390/brainsci12060797",
+    network_options=("use_nfce", "bottleneck", "bottleneck_depth", "drop_path", "dropout"),
+    default={"window_size": 7},
+    paper=PUBLISHED
+    | {
+        "window_size": 7,
+        "dropout": 0.1,
+        "normalisation": "minmax",
+        "squared_dice": True,
+        "learning_rate": 1e-4,
+        "weight_decay": 0.0,  # which makes AdamW plain Adam
+        "warmup_steps": 0,
+        "batch_size": 1,
+        "epochs": 300,
+        "steps_per_epoch": 1000,
+    },
+)
+
+SWINVNETR = Recipe(
+    bundle="swinvnetr_bundle",
+    architecture="SwinVNETR",
+    summary="a V-Net of parallel 3D Swin and convolution blocks with a non-local block",
+    reference="SwinVNETR: Swin V-net Transformer with non-local block for volumetric MRI Brain Tumor Segmentation",
+    network_options=("use_conv_block", "use_non_local", "dropout"),
+    default={"window_size": 4},
+    paper=PUBLISHED
+    | {
+        "window_size": 4,
+        "normalisation": "zscore",
+        "squared_dice": False,
+        "learning_rate": 4e-4,
+        "weight_decay": 1e-5,
+        "warmup_steps": 500,
+        "batch_size": 1,
+        "epochs": 450,
+        "steps_per_epoch": 1000,
+    },
+)
+
+RECIPES = {recipe.architecture: recipe for recipe in (SWINBTS, SWINVNETR)}

@@ -1,0 +1,72 @@
+"""MONAI's sliding window, spending work only where there is brain."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import torch
+from monai.inferers import Inferer, sliding_window_inference
+from monai.utils import convert_to_tensor
+from torch import Tensor
+
+from bundles.cases.labels import REGIONS
+
+logger = logging.getLogger(__name__)
+
+NO_BRAIN_LOGIT = -20.0
+VOXELS_PER_BATCH = 4 * 64**3
+ALL_FLIPS = [axes for count in range(4) for axes in combinations((2, 3, 4), count)]
+
+
+class BrainInferer(Inferer):
+    """The fewest windows that overlap by `overlap`, spread evenly and blended with Gaussian weights.
+
+    Args:
+        tta: average the logits over all eight flips.
+    """
+
+    def __init__(self, roi_size: Sequence[int], overlap: float = 0.25, tta: bool = False) -> None:
+        self.roi_size, self.overlap, self.tta = tuple(roi_size), overlap, tta
+
+    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits."""
+        image = convert_to_tensor(inputs, track_meta=False)
+        slide = partial(
+            sliding_window_inference,
+            roi_size=self.roi_size,
+            predictor=partial(self._predict, network),
+            overlap=[self._even_overlap(*sides) for sides in zip(image.shape[2:], self.roi_size, strict=True)],
+            mode="gaussian",
+            sw_device=image.device,
+        )
+        try:
+            return slide(image, sw_batch_size=max(1, VOXELS_PER_BATCH // math.prod(self.roi_size)))  # type: ignore[return-value]
+        except torch.OutOfMemoryError:
+            logger.warning("The GPU ran out of memory, so this case is stitched on the CPU")
+        return slide(image.cpu(), sw_batch_size=1)  # type: ignore[return-value]
+
+    def _even_overlap(self, size: int, window: int) -> float:
+        """MONAI would keep its stride and push the last window back over the one before."""
+        if size <= window:
+            return 0.0
+        steps = math.ceil((size - window) / max(1, int(window * (1 - self.overlap))))
+        stride = math.ceil((size - window) / steps)
+        return max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
+
+    def _predict(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
+        has_brain = windows.flatten(1).any(dim=1)
+        if has_brain.all():
+            return self._averaged(network, windows)
+        logits = windows.new_full((len(windows), len(REGIONS), *windows.shape[2:]), NO_BRAIN_LOGIT)
+        if has_brain.any():
+            logits[has_brain] = self._averaged(network, windows[has_brain])
+        return logits
+
+    def _averaged(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
+        logits = network(windows).float()
+        if not self.tta:
+            return logits
+        return sum((network(windows.flip(axes)).flip(axes) for axes in ALL_FLIPS[1:]), logits) / len(ALL_FLIPS)

@@ -1,0 +1,61 @@
+"""scores.csv and its printed summary, for `evaluating` and `python -m bundles score` alike."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from bundles.cases.grid import Volume
+from bundles.cases.label_maps import LabelMap
+from bundles.scoring.metrics import METRICS, score_case
+from bundles.tables import write_table
+
+logger = logging.getLogger(__name__)
+
+SCORES_TABLE, SCORE_COLUMNS = "scores.csv", ("case", "region", *METRICS)
+
+
+@dataclass(frozen=True)
+class CaseScores:
+    case: str
+    by_region: dict[str, dict[str, float]]
+    numbering: str  # of the reference, and the evidence for it
+    missed: bool
+    trained_on: bool
+
+    @classmethod
+    def of(cls, case: str, prediction: Volume | None, reference: LabelMap, trained_on: bool = False) -> "CaseScores":
+        """No prediction scores as an empty one."""
+        field = reference.grid.around(reference.grid, prediction.grid) if prediction else reference.grid
+        scores = score_case(prediction, reference.tumour, field)
+        return cls(case, scores, reference.numbering, prediction is None, trained_on)
+
+
+def write_scores(folder: Path, cases: list[CaseScores]) -> dict[str, float]:
+    """Writes and prints the scores. Returns their means, as "dice_tc" and so on, and "mean_dice"."""
+    cases = sorted(cases, key=lambda scores: scores.case)
+    rows = [{"case": each.case, "region": name, **scores} for each in cases for name, scores in each.by_region.items()]
+    write_table(folder / SCORES_TABLE, SCORE_COLUMNS, rows)
+
+    table = pd.DataFrame(rows)
+    by_region = table.groupby("region", sort=False)[list(METRICS)]
+    statistics = {"mean": by_region.mean(), "std": by_region.std().fillna(0), "median": by_region.median()}
+    logger.info("\nScores of %d case(s), by the BraTS 2023 rules for glioma (distances in mm):", len(cases))
+    logger.info("%s", pd.concat(statistics).rename_axis([None, None]).to_string(float_format="{:.4f}".format))
+    logger.info("Mean Dice %.4f. Each case is in %s", table["dice"].mean(), folder / SCORES_TABLE)
+    log_numbering("reference", [each.numbering for each in cases])
+    if missed := [each.case for each in cases if each.missed]:
+        logger.warning("No prediction, so counted as missed: %s", ", ".join(missed))
+    if seen := [each.case for each in cases if each.trained_on]:
+        logger.warning("The weights were trained on these patients, so their scores are too good: %s", ", ".join(seen))
+
+    means = statistics["mean"].to_dict()
+    named = {f"{metric}_{region.lower()}": float(mean) for metric in METRICS for region, mean in means[metric].items()}
+    return {"mean_dice": float(table["dice"].mean()), **named}
+
+
+def log_numbering(kind: str, numberings: list[str]) -> None:
+    for numbering, count in Counter(numberings).items():
+        logger.info("Read %d %s(s) as %s", count, kind, numbering)

@@ -1,0 +1,1 @@
+"""Training on tumour-centred crops, into a run folder that is itself a bundle."""

@@ -1,0 +1,87 @@
+"""Training samples. Sample n depends on the seed and n alone, so a resumed run sees what an unbroken one would."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Compose
+from monai.utils import convert_to_tensor
+
+from bundles.cases.case import Case
+from bundles.processes import process_count, rank
+from bundles.training.cache import CachedCases, CaseCache, as_tensors
+
+CASE_ORDER, SAMPLE = range(2)  # separate random streams
+MAX_WORKERS = 8
+
+
+class TumourCrops(CachedCases):
+    """An endless series of crops that visits every case before it repeats one.
+
+    `tumour_share` of them lie around a tumour voxel, with each tissue equally likely, and the rest around any
+    brain voxel.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Case | Mapping[str, Any]],
+        cache: CaseCache,
+        transform: Compose,
+        roi_size: Sequence[int],
+        tumour_share: float,
+        seed: int,
+    ) -> None:
+        super().__init__(data, cache)
+        self.transform, self.roi_size, self.tumour_share, self.seed = transform, np.array(roi_size), tumour_share, seed
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        lap, place = divmod(index, len(self.entries))
+        entry = self.entries[np.random.default_rng([self.seed, CASE_ORDER, lap]).permutation(len(self.entries))[place]]
+        random = np.random.default_rng([self.seed, SAMPLE, index])
+        label = entry.read("label")
+        start = self._start(entry.read("centres"), np.array(label.shape), random)
+        crop = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start))
+        augmented: Any = self.transform.set_random_state(int(random.integers(2**32)))(crop)
+        return {key: convert_to_tensor(augmented[key], track_meta=False) for key in crop}
+
+    def _start(self, centres: np.ndarray, shape: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        brain, *tissues = centres
+        voxels = tissues[random.integers(len(tissues))] if tissues and random.random() < self.tumour_share else brain
+        # Off centre, or the network would learn that tumour is in the middle.
+        start = random.choice(voxels) - random.integers(self.roi_size // 8, self.roi_size - self.roi_size // 8)
+        spare = shape - self.roi_size
+        return np.clip(start, np.minimum(spare, 0), np.maximum(spare, 0))
+
+    def _cut(self, array: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """A brain smaller than the crop is padded with background."""
+        part = array[
+            ..., *(slice(max(first, 0), first + size) for first, size in zip(start, self.roi_size, strict=True))
+        ]
+        before = np.maximum(-start, 0)
+        padding = list(zip(before, self.roi_size - before - part.shape[-3:], strict=True))
+        return np.pad(part, [(0, 0)] * (array.ndim - 3) + padding)
+
+
+class CropLoader:
+    """Batches from `first_step` on. With several processes, each takes its part of every step's samples."""
+
+    def __init__(self, dataset: TumourCrops, batch_size: int, num_workers: int | None, device: torch.device) -> None:
+        self.dataset, self.batch_size, self.on_gpu = dataset, batch_size, device.type == "cuda"
+        # On a CPU, workers would only take cores from the network.
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        self.num_workers = (min(MAX_WORKERS, cores) if self.on_gpu else 0) if num_workers is None else num_workers
+        self.first_step = 0
+
+    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
+        batches = count(self.first_step * process_count() + rank(), process_count())
+        loader = torch.utils.data.DataLoader(
+            self.dataset,
+            batch_sampler=(list(range(n * self.batch_size, (n + 1) * self.batch_size)) for n in batches),
+            num_workers=self.num_workers,
+            multiprocessing_context="spawn" if self.num_workers else None,
+            pin_memory=self.on_gpu,
+        )
+        return iter(loader)

@@ -1,0 +1,79 @@
+"""MONAI's trainer, with a seed for every step, a guard on the loss, and data parallelism under torchrun."""
+
+import logging
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from monai.engines import IterationEvents, SupervisedTrainer, Workflow
+from torch.nn.parallel import DistributedDataParallel
+
+from bundles.errors import Refusal, exit_on_refusal
+from bundles.processes import join_processes, keep_freed_memory, mixed_precision, process_count, rank
+from bundles.training.crops import CropLoader
+
+
+class Trainer(SupervisedTrainer):
+    """Takes SupervisedTrainer's arguments too. Handlers put what must be closed, however the run ends, on `cleanup`."""
+
+    def __init__(
+        self,
+        device: torch.device,
+        train_data_loader: CropLoader,
+        seed: int,
+        max_grad_norm: float,
+        amp: bool,
+        compile: bool,
+        **arguments: Any,
+    ) -> None:
+        precision = mixed_precision(device) if amp else None
+        super().__init__(
+            device,
+            train_data_loader=train_data_loader,
+            amp=precision is not None,
+            amp_kwargs={"dtype": precision},
+            non_blocking=True,
+            decollate=False,
+            optim_set_to_none=True,
+            **arguments,
+        )
+        self.crops, self.seed, self.max_grad_norm, self.compiles = train_data_loader, seed, max_grad_norm, compile
+        self.scaler: Any = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
+        self.cleanup = ExitStack()
+        self.logger.setLevel(logging.CRITICAL)  # Ignite would print each refusal again
+        self.add_event_handler(Events.STARTED, self._start)  # after the handlers that load weights and resume
+        self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
+        self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._check_and_clip)
+
+    def run(self) -> None:  # type: ignore[override]
+        with exit_on_refusal(), self.cleanup:
+            keep_freed_memory()
+            join_processes(self.state.device)
+            Workflow.run(self)  # MONAI's Trainer.run would replace the scaler, and use one for bfloat16
+
+    def _start(self) -> None:
+        self.crops.first_step = self.state.iteration
+        if process_count() > 1:
+            self.network = DistributedDataParallel(self.network)
+        if self.compiles:
+            self.network = torch.compile(self.network)  # type: ignore[assignment]
+
+    def _seed_step(self) -> None:
+        """Dropout then depends on the step alone, and a checkpoint needs no random state."""
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.state.iteration, rank()]).generate_state(1)[0]))
+
+    def _check_and_clip(self) -> None:
+        if not self.state.output["loss"].isfinite():
+            raise diverged(self.state.iteration)
+        if self.max_grad_norm:
+            self.scaler.unscale_(self.optimizer)
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_grad_norm, foreach=True)
+
+
+def diverged(step: int) -> Refusal:
+    return Refusal(
+        f"training diverged: the loss or the weights are not finite at step {step}. The last good checkpoint is "
+        "intact. Start a new run with a lower --learning_rate, or resume this one with --amp false."
+    )
