@@ -15,6 +15,7 @@ from bundles.errors import Refusal
 
 T = TypeVar("T")
 
+FIRST_WITH_BFLOAT16 = (8, 0)  # compute capability
 LONGEST_WAIT = timedelta(hours=4)  # the others wait while the first process reads a whole dataset
 
 
@@ -29,7 +30,7 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
     """bfloat16 on GPUs that have it in hardware, float16 on older ones, and none on a CPU."""
     if device.type != "cuda":
         return None
-    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return torch.bfloat16 if torch.cuda.get_device_capability(device) >= FIRST_WITH_BFLOAT16 else torch.float16
 
 
 def keep_freed_memory() -> None:

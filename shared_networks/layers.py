@@ -23,11 +23,18 @@ class Conv(nn.Conv3d):
         return output.permute(0, 2, 3, 4, 1)
 
 
-class MLP(nn.Sequential):
+class MLP(nn.Module):
     """A transformer's feed-forward half, of ratio 4."""
 
     def __init__(self, width: int, dropout: float = 0.0) -> None:
-        super().__init__(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width), nn.Dropout(dropout))
+        super().__init__()
+        self.expand = nn.Linear(width, 4 * width)
+        self.project = nn.Linear(4 * width, width)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
+        return self.dropout(self.project(F.gelu(self.expand(x))))
 
 
 class DropPath(nn.Module):

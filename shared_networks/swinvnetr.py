@@ -118,15 +118,19 @@ class TransposedHead(nn.Module):
         super().__init__()
         self.expand = nn.Linear(width, PATCH_SIZE**3 * VOXEL_WIDTH, bias=False)
         self.bias = nn.Parameter(torch.zeros(VOXEL_WIDTH))
-        self.classify = nn.Sequential(nn.LayerNorm(VOXEL_WIDTH), nn.PReLU(), nn.Linear(VOXEL_WIDTH, out_channels))
+        self.norm = nn.LayerNorm(VOXEL_WIDTH)
+        self.activation = nn.PReLU()
+        self.classify = nn.Linear(VOXEL_WIDTH, out_channels)
         self.to_volume = PatchesToVolume()
 
     def forward(self, x: Tensor, size: list[int]) -> Tensor:
         """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
-        voxels = self.expand.out_features // self.bias.shape[0]
-        bias = self.bias.repeat(voxels)
+        width = self.bias.shape[0]
+        # The bias as one more column, and the classes as rows, each save a pass over every voxel's features.
+        expand = torch.cat([self.expand.weight, self.bias.repeat(self.expand.out_features // width)[:, None]], dim=1)
         logits = [
-            self.classify(F.linear(tokens, self.expand.weight, bias).unflatten(1, [voxels, -1]))
-            for tokens in cache_sized_slices(x, self.expand.out_features)
+            self.classify.weight @ self.activation(self.norm(F.linear(tokens, expand).reshape(-1, width))).T
+            for tokens in cache_sized_slices(F.pad(x, [0, 1], value=1.0), expand.shape[0])
         ]
-        return self.to_volume(torch.cat(logits).reshape(list(x.shape[:4]) + [-1]), size)
+        voxels = torch.cat(logits, dim=1).T + self.classify.bias
+        return self.to_volume(voxels.reshape(list(x.shape[:4]) + [-1]), size)

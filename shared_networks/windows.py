@@ -54,11 +54,12 @@ def _layout(size: list[int], window: int, shifted: bool, device: torch.device) -
 def _spans(length: int, window: int, shifted: bool, device: torch.device) -> list[Tensor]:
     """The windows along one axis: for each window length, (windows, length) coordinates."""
     # As in Swin, an axis that fits in one window is not shifted.
-    first = window // 2 if shifted and length > window else 0
-    edges = ([0] if first > 0 else []) + list(range(first, length, window)) + [length]
+    first_length = max(1, window // 2) if shifted and length > window else window
+    edges = [0] + list(range(first_length, length, window)) + [length]
     starts: dict[int, list[int]] = {}
     for i in range(len(edges) - 1):
-        starts.setdefault(edges[i + 1] - edges[i], []).append(edges[i])
+        n = edges[i + 1] - edges[i]
+        starts[n] = starts[n] + [edges[i]] if n in starts else [edges[i]]
     return [torch.tensor(at, device=device)[:, None] + torch.arange(n, device=device) for n, at in starts.items()]
 
 

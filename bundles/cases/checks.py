@@ -22,7 +22,7 @@ BINS = 32
 def check_sequences(images: Mapping[str, np.ndarray], files: Mapping[str, str], check_swaps: bool) -> list[str]:
     """Refuses what is surely wrong and returns what may be. Images share a 1 mm grid, with NaN outside the brain."""
     masks = {name: np.isfinite(image) for name, image in images.items()}
-    sizes = {name: np.count_nonzero(mask) for name, mask in masks.items()}
+    sizes = {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
     for first, second in combinations(masks, 2):
         containment = np.count_nonzero(masks[first] & masks[second]) / max(1, min(sizes[first], sizes[second]))
         if containment < MIN_CONTAINMENT:
@@ -59,7 +59,7 @@ def not_aligned(first: str, second: str, evidence: str) -> Refusal:
 
 def check_label(label: LabelMap, brain_on_label: np.ndarray, brain_mm3: float) -> None:
     tumour = label.tumour.data > 0
-    voxels = np.count_nonzero(tumour)
+    voxels = int(np.count_nonzero(tumour))
     if (outside := np.count_nonzero(tumour & ~brain_on_label) / max(1, voxels)) > MAX_LABEL_OUTSIDE:
         raise Refusal(f"{outside:.0%} of its tumour lies outside the brain. Check that it was drawn on these scans.")
     if voxels * label.grid.voxel_mm3 > MAX_LABEL_SHARE * brain_mm3:

@@ -93,7 +93,7 @@ def _name_and_values(key: str, value: Any) -> tuple[str, list[int]]:
 
 
 def _from_tissues(values_of: list[tuple[str, list[int]]]) -> dict[int, int] | None:
-    tissue_of = {}
+    tissue_of: dict[int, int] = {}
     for name, values in values_of:
         tissue = next((tissue for words, tissue in TISSUE_WORDS if re.search(words, name)), None)
         if values != [0]:

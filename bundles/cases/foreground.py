@@ -54,11 +54,11 @@ def find_foreground(volume: Volume) -> Foreground:
     if 0.01 < np.count_nonzero(inside < background) / inside.size < 0.99:
         mask |= _enclosed(mask)  # the background's value is a common one in tissue too
     np.copyto(tissue, np.nan, where=~mask)
-    is_stray = not_finite is not None and np.isfinite(background)
-    return Foreground(Volume(tissue, grid), Volume(not_finite, volume.grid) if is_stray else None)
+    stray = Volume(not_finite, volume.grid) if not_finite is not None and np.isfinite(background) else None
+    return Foreground(Volume(tissue, grid), stray)
 
 
-def not_finite_in_brain(count: int) -> Refusal:
+def not_finite_in_brain(count: int | np.integer) -> Refusal:
     return Refusal(f"{count:,} voxel(s) inside the brain are NaN or infinite. Repair or export the sequence again.")
 
 

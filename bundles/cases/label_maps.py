@@ -30,8 +30,8 @@ class LabelMap:
         return f"{self.scheme.name} ({self.evidence})"
 
 
-def read_label_map(case: Case, scheme: str | None, setting: str = "labels") -> LabelMap:
-    """`scheme` is what the user declared, and `setting` the name of the option that declares it."""
+def read_label_map(case: Case, scheme: str | None, given_by: str = "labels", setting: str = "labels") -> LabelMap:
+    """`scheme` is what the user declared with the option `given_by`. A refusal recommends the option `setting`."""
     if case.label_problem:
         raise Refusal(case.label_problem)
     if case.label is None:
@@ -43,7 +43,7 @@ def read_label_map(case: Case, scheme: str | None, setting: str = "labels") -> L
         labelled = Volume(image.data[..., 0], image.grid)[bounding_box(image.data[..., 0] != 0)]
         values = _whole_values(labelled.data)
         stamp = Stamp.parse(image.description)
-        found, evidence = _settle(case, values, stamp, scheme, setting)
+        found, evidence = _settle(case, values, stamp, scheme, given_by, setting)
         if not found.allows(values):
             raise Refusal(
                 f"it holds {_listed(values)}, but {found.name} ({evidence}) has only "
@@ -62,12 +62,12 @@ def _whole_values(data: np.ndarray) -> set[int]:
 
 
 def _settle(
-    case: Case, values: set[int], stamp: Stamp | None, scheme: str | None, setting: str
+    case: Case, values: set[int], stamp: Stamp | None, scheme: str | None, given_by: str, setting: str
 ) -> tuple[LabelScheme, str]:
     if stamp:
         return scheme_named(stamp.scheme), "by the header's stamp"
     if scheme:
-        return scheme_named(scheme), f"by --{setting}"
+        return scheme_named(scheme), f"by --{given_by}"
     if case.declared_scheme:
         return case.declared_scheme, "by the dataset's declaration"
     if edition := _edition(case.id, [path for path, _ in case.sources], values):

@@ -34,7 +34,7 @@ def find_lesions(mask: np.ndarray, voxel_mm3: float) -> Iterator[Lesion]:
         box = tuple(slice(o.start + i.start, o.start + i.stop) for o, i in zip(outer, inner, strict=True))
         reach = groups[inner] == number
         own = mask[box] & reach
-        yield Lesion(box, own, reach, np.count_nonzero(own) * voxel_mm3 > MIN_LESION_MM3 + 1e-3)
+        yield Lesion(box, own, reach, int(own.sum()) * voxel_mm3 > MIN_LESION_MM3 + 1e-3)
 
 
 def _dilated(mask: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def _fingerprint(t1c: np.ndarray) -> str:
 
 def _read_sequences(case: Case, files: dict[str, str]) -> tuple[dict[str, Foreground], list[Grid], list[str]]:
     read = lru_cache(maxsize=1)(read_image)  # a 4D file is read once
-    foregrounds, grids, warnings = {}, [], {}
+    foregrounds, grids, warnings = {}, [], []
     for name, (path, index) in zip(SEQUENCES, case.sources, strict=True):
         image = read(path)
         channels, expected = image.data.shape[3], 1 if index is None else len(SEQUENCES)
@@ -66,8 +66,8 @@ def _read_sequences(case: Case, files: dict[str, str]) -> tuple[dict[str, Foregr
         with about(files[name]):
             foregrounds[name] = find_foreground(Volume(image.data[..., index or 0], image.grid))
         grids.append(image.grid)
-        warnings |= dict.fromkeys(f"{path.name}: {warning}" for warning in image.warnings)
-    return foregrounds, grids, list(warnings)
+        warnings += [f"{path.name}: {warning}" for warning in image.warnings]
+    return foregrounds, grids, list(dict.fromkeys(warnings))
 
 
 def _working_grid(foregrounds: dict[str, Foreground], files: dict[str, str]) -> Grid:

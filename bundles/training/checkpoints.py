@@ -9,7 +9,7 @@ from ignite.engine import Events
 from bundles.definition.weights import WEIGHTS_FILE, load_tensors, save_tensors
 from bundles.processes import on_first_process
 from bundles.training.run import CHECKPOINT_FILE, Run
-from bundles.training.trainer import Trainer, diverged
+from bundles.training.trainer import Trainer
 from bundles.training.validation import KEY_METRIC
 
 logger = logging.getLogger(__name__)
@@ -46,9 +46,6 @@ class Checkpoints:
 
     def _save(self, engine: Trainer) -> None:
         state = engine.state
-        weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise diverged(state.iteration)
         if is_best := state.metrics.get(KEY_METRIC, -1) >= state.best_metric:
             state.best_metric, state.best_metric_epoch = state.metrics.get(KEY_METRIC, -1), state.epoch
         progress = {name: getattr(state, name) for name in ("epoch", "best_metric", "best_metric_epoch")}
@@ -56,6 +53,7 @@ class Checkpoints:
         def write() -> None:
             # In this order, a kill between the two only repeats the epoch.
             if is_best:
+                weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
                 save_tensors(self.run.path / WEIGHTS_FILE, weights)
             parts = {name: part.state_dict() for name, part in self._parts(engine).items()}
             save_tensors(self.run.path / CHECKPOINT_FILE, parts | progress)

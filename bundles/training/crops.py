@@ -57,9 +57,8 @@ class TumourCrops(CachedCases):
 
     def _cut(self, array: np.ndarray, start: np.ndarray) -> np.ndarray:
         """A brain smaller than the crop is padded with background."""
-        part = array[
-            ..., *(slice(max(first, 0), first + size) for first, size in zip(start, self.roi_size, strict=True))
-        ]
+        x, y, z = (slice(max(first, 0), first + size) for first, size in zip(start, self.roi_size, strict=True))
+        part = array[..., x, y, z]
         before = np.maximum(-start, 0)
         padding = list(zip(before, self.roi_size - before - part.shape[-3:], strict=True))
         return np.pad(part, [(0, 0)] * (array.ndim - 3) + padding)

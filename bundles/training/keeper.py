@@ -115,11 +115,8 @@ class RunKeeper:
             shutil.rmtree(run.cache_folder)
         root, config = shlex.quote(str(run.path)), shlex.quote(str(run.path / "configs/inference.json"))
         logger.info("\nThe run is a bundle, with the weights of epoch %d. To segment with it:", epoch)
-        logger.info(
-            "python -m monai.bundle run inference --bundle_root %s --config_file %s --dataset_dir DATA --output_dir OUT",
-            root,
-            config,
-        )
+        command = f"python -m monai.bundle run inference --bundle_root {root} --config_file {config}"
+        logger.info("%s --dataset_dir DATA --output_dir OUT", command)
 
 
 def _print_settings(run: Run, engine: Trainer) -> None:

@@ -1,6 +1,7 @@
 """MONAI's trainer, with a seed for every step, a guard on the loss, and data parallelism under torchrun."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -26,6 +27,7 @@ class Trainer(SupervisedTrainer):
         max_grad_norm: float,
         amp: bool,
         compile: bool,
+        train_handlers: Sequence[Any],
         **arguments: Any,
     ) -> None:
         precision = mixed_precision(device) if amp else None
@@ -43,6 +45,8 @@ class Trainer(SupervisedTrainer):
         self.scaler: Any = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
         self.cleanup = ExitStack()
         self.logger.setLevel(logging.CRITICAL)  # Ignite would print each refusal again
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._check_weights)  # before any handler saves them
+        self._register_handlers(train_handlers)
         self.add_event_handler(Events.STARTED, self._start)  # after the handlers that load weights and resume
         self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
         self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._check_and_clip)
@@ -64,15 +68,19 @@ class Trainer(SupervisedTrainer):
         """Dropout then depends on the step alone, and a checkpoint needs no random state."""
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.state.iteration, rank()]).generate_state(1)[0]))
 
+    def _check_weights(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
+            raise _diverged(self.state.iteration)
+
     def _check_and_clip(self) -> None:
         if not self.state.output["loss"].isfinite():
-            raise diverged(self.state.iteration)
+            raise _diverged(self.state.iteration)
         if self.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_grad_norm, foreach=True)
 
 
-def diverged(step: int) -> Refusal:
+def _diverged(step: int) -> Refusal:
     return Refusal(
         f"training diverged: the loss or the weights are not finite at step {step}. The last good checkpoint is "
         "intact. Start a new run with a lower --learning_rate, or resume this one with --amp false."

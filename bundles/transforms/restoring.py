@@ -27,7 +27,7 @@ class RestoreLabelMapd(Transform):
         if probabilities.shape[1:] != scan.grid.shape:
             raise ValueError(f"The prediction is {probabilities.shape[1:]}, but its scan is {scan.grid.shape}.")
         tissues = np.zeros(scan.input_grid.shape, np.uint8)
-        if (likely := (probabilities > THRESHOLD).any(axis=0)).any():
+        if (likely := probabilities.max(axis=0) > THRESHOLD).any():
             box = bounding_box(likely, margin=1)
             target = scan.input_grid.around(scan.grid[box])
             regions = np.stack([Volume(region, scan.grid).on(target, smooth=True) for region in probabilities])

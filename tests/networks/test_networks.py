@@ -1,0 +1,121 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from shared_networks import NFCE, ConvBlock, ETransBlock, NonLocalBlock, SwinBlock, SwinBTS, SwinVNETR
+from shared_networks.swin import SwinStage
+
+both = pytest.mark.parametrize("kind", [SwinBTS, SwinVNETR])
+
+
+def count(network, kind):
+    return sum(isinstance(module, kind) for module in network.modules())
+
+
+@pytest.mark.parametrize(("kind", "parameters"), [(SwinBTS, 35_697_156), (SwinVNETR, 35_216_910)])
+def test_the_default_is_the_published_size(kind, parameters):
+    with torch.device("meta"):
+        assert sum(parameter.numel() for parameter in kind().parameters()) == parameters
+
+
+@both
+@pytest.mark.parametrize("size", [(1, 1, 1), (33, 17, 50), (5, 64, 31)])
+def test_any_size_and_channels_with_samples_independent(kind, size):
+    torch.manual_seed(0)
+    network, image = kind(in_channels=2, out_channels=5, feature_size=8).eval(), torch.randn(2, 2, *size)
+    with torch.no_grad():
+        logits = network(image)
+        assert logits.shape == (2, 5, *size)
+        torch.testing.assert_close(logits[1:], network(image[1:]), atol=1e-4, rtol=1e-4)
+
+
+@both
+@pytest.mark.parametrize("feature_size", [8, 24, 40, 48, 56])
+def test_other_widths(kind, feature_size):
+    assert kind(feature_size=feature_size)(torch.randn(1, 4, 8, 8, 8)).isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "blocks"),
+    [
+        (SwinBTS, {}, {SwinBlock: 12, NFCE: 6, ETransBlock: 2}),
+        (SwinBTS, {"use_nfce": False, "bottleneck": "none"}, {NFCE: 0, ETransBlock: 0}),
+        (SwinBTS, {"bottleneck": "transformer"}, {NFCE: 6, ETransBlock: 0}),
+        (SwinBTS, {"bottleneck": "convolution"}, {NFCE: 6, ETransBlock: 0}),
+        (SwinBTS, {"bottleneck_depth": 4}, {ETransBlock: 4}),
+        (SwinVNETR, {}, {SwinBlock: 18, ConvBlock: 7, NonLocalBlock: 1}),
+        (SwinVNETR, {"use_conv_block": False}, {ConvBlock: 0, NonLocalBlock: 1}),
+        (SwinVNETR, {"use_non_local": False}, {ConvBlock: 7, NonLocalBlock: 0}),
+    ],
+)
+def test_each_variant_has_its_blocks_and_every_parameter_gets_a_gradient(kind, options, blocks):
+    torch.manual_seed(0)
+    network = kind(feature_size=8, **options).eval()
+    assert {block: count(network, block) for block in blocks} == blocks
+    network(torch.randn(1, 4, 40, 36, 34)).square().mean().backward()
+    assert [name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+
+def test_swinbts_is_wired_as_figure_1():
+    network, image = SwinBTS(feature_size=8).eval(), torch.randn(1, 4, 32, 32, 32)
+    levels = [network.embedding(image.movedim(1, -1))]
+    for down in network.encoder:
+        levels.append(F.gelu(down.downsample(down.nfce(down.stage(levels[-1])))))
+    x = network.bottleneck(levels[3])
+    for up, skip in zip(network.decoder, levels[2::-1], strict=True):
+        x = up.stage(up.merge(torch.cat([up.upsample(up.nfce(up.norm(x)), skip.shape[1:4]), skip], -1)))
+    torch.testing.assert_close(network(image), network.head(x, [32] * 3))
+    blocks = [block for down in network.encoder for block in down.stage.blocks]
+    assert [block.attention.shifted for block in blocks] == [False, True] * 3
+    assert [block.drop_path.rate for block in blocks] == pytest.approx([0, 0.02, 0.04, 0.06, 0.08, 0.1])
+
+
+def test_swinvnetr_is_wired_as_figure_1():
+    network, image = SwinVNETR(feature_size=8).eval(), torch.randn(1, 4, 32, 32, 32)
+    levels = [image.movedim(1, -1)]
+    for down in network.encoder:
+        x = down.downsample(levels[-1])
+        levels.append(down.stage.swin(x) + down.stage.conv(x))
+    x = network.non_local(levels[4])
+    for up, skip in zip(network.decoder, levels[3:0:-1], strict=True):
+        x = up.stage(up.merge(torch.cat([up.norm(up.upsample(x, skip.shape[1:4])), skip], -1)))
+    torch.testing.assert_close(network(image), network.head(x, [32] * 3))
+
+
+@both
+def test_checkpointing_keeps_only_each_blocks_input_and_the_same_gradients(kind):
+    def step(use_checkpoint):
+        torch.manual_seed(0)
+        network = kind(feature_size=8, dropout=0.1, use_checkpoint=use_checkpoint)
+        loss = network(torch.randn(1, 4, 32, 32, 32)).square().mean()
+        stage, saved = next(module for module in network.modules() if isinstance(module, SwinStage)), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t.numel()) or t, lambda t: t):
+            stage(torch.randn(1, 8, 8, 8, 8, requires_grad=True))
+        return torch.autograd.grad(loss, list(network.parameters())), sum(saved)
+
+    (plain, plain_size), (recomputed, recomputed_size) = step(False), step(True)
+    torch.testing.assert_close(recomputed, plain)
+    assert recomputed_size == 2 * 8**4 < plain_size / 10
+
+
+@both
+def test_mixed_precision_stays_near_float32(kind):
+    torch.manual_seed(0)
+    network, image = kind(feature_size=16).eval(), torch.randn(1, 4, 20, 16, 12)
+    with torch.no_grad():
+        exact = network(image)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert (network(image) - exact).abs().mean() < 0.05 * exact.std()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"feature_size": 20}, "multiple of 8"),
+        ({"bottleneck": "mlp"}, "etrans, transformer, convolution"),
+        ({"bottleneck_depth": 0}, "at least 1"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        SwinBTS(**{"feature_size": 8} | options)

@@ -1,0 +1,36 @@
+import pandas as pd
+import pytest
+
+from bundles.__main__ import main
+from tests.support import phantom, python, save_case
+
+
+def test_the_demo_segments_unseen_phantoms_and_says_they_are_synthetic(tmp_path):
+    result = python("-m", "bundles", "demo", "--output_dir", "2024_01", "--steps", "60", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "synthetic" in result.stdout.splitlines()[-2]
+    scores = pd.read_csv(tmp_path / "2024_01/masks/scores.csv")
+    assert scores.case.nunique() == 5 and "scores are too good" not in result.stdout
+    assert scores.dice.mean() > 0.4
+
+
+def test_check_shows_each_case_and_fails_if_one_is_refused(tmp_path, capsys):
+    save_case(tmp_path, "BraTS-GLI-00001-000")
+    save_case(tmp_path, "flagged", phantom()[0][[1, 0, 2, 3]])
+    save_case(tmp_path, "swapped", phantom()[0][[0, 1, 3, 2]])
+    with pytest.raises(SystemExit, match=r"1 of 3 case\(s\) were refused"):
+        main(["check", str(tmp_path)])
+    lines = capsys.readouterr().out.splitlines()
+    files = ["*-t1c.nii.gz", "*-t1n.nii.gz", "*-t2w.nii.gz", "*-t2f.nii.gz"]
+    assert lines[1].split() == ["BraTS-GLI-00001-000", "ok", *files, "40×46×36", "1×1×1", "brats2023"]
+    assert [line.split()[1] for line in lines[2:4]] == ["warning", "refused"]
+    assert lines[5] == "Case flagged: T1 and T1c may be swapped." and "look swapped" in lines[6]
+
+    main(["check", str(tmp_path), "--check_swaps", "false"])
+    assert "All 3 case(s) can be used." in capsys.readouterr().out
+
+
+def test_checking_nifti_imports_neither_torch_nor_itk(dataset, tmp_path):
+    script = "import sys, bundles.__main__ as m; m.main(); print({'torch', 'itk'} & set(sys.modules))"
+    result = python("-c", script, "check", dataset, cwd=tmp_path)
+    assert result.stdout.splitlines()[-2:] == ["All 6 case(s) can be used.", "set()"]
