@@ -10,12 +10,13 @@ from typing import Any
 import fire
 from pydantic import validate_call
 
+from bundles.commands.benchmark import benchmark
 from bundles.commands.check import check
 from bundles.commands.demo import demo
 from bundles.commands.score import score
 from bundles.errors import exit_on_refusal
 
-COMMANDS: list[Callable[..., None]] = [demo, check, score]
+COMMANDS: list[Callable[..., None]] = [demo, check, score, benchmark]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shared_networks.slicing import in_slices
+
 
 class Conv(nn.Conv3d):
     """A size-preserving convolution of a channels-last tensor."""
@@ -34,7 +36,12 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
-        return self.dropout(self.project(F.gelu(self.expand(x))))
+        if torch.jit.is_scripting():
+            return self.dropout(self._feed(x))
+        return self.dropout(in_slices(self._feed, x.flatten(0, 3), self.expand.out_features).reshape(x.shape))
+
+    def _feed(self, tokens: Tensor) -> Tensor:
+        return self.project(F.gelu(self.expand(tokens)))
 
 
 class DropPath(nn.Module):

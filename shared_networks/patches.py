@@ -57,11 +57,3 @@ class PatchesToVolume(nn.Module):
     def forward(self, patches: Tensor, size: list[int]) -> Tensor:
         """(B, X, Y, Z, 64·C) -> (B, C, *size)."""
         return self.to_voxels(patches)[:, :, : size[0], : size[1], : size[2]]
-
-
-def cache_sized_slices(tokens: Tensor, values_per_token: int) -> list[Tensor]:
-    """(B, X, Y, Z, C) -> runs of (N, C) tokens, each short enough to expand inside a CPU's cache."""
-    flat = tokens.flatten(0, 3)
-    if tokens.is_cuda:
-        return [flat]
-    return list(flat.split(max(1, 1048576 // values_per_token)))

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from shared_networks.bottlenecks import Bottleneck
 from shared_networks.layers import check_feature_size
 from shared_networks.nfce import NFCE
-from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, cache_sized_slices
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
+from shared_networks.slicing import in_slices
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
 HEADS = (3, 6, 12)
@@ -128,13 +129,17 @@ class ExpandingHead(nn.Module):
         expand = self.expand.weight.unflatten(0, [-1, width])  # (voxel, C, C)
         centred = expand - expand.mean(dim=1, keepdim=True)
         folded = (self.classify.weight * self.voxel_norm.weight) @ centred  # (voxel, out, C)
-        centred = centred.flatten(0, 1)
-
-        lengths = [
-            torch.linalg.vector_norm(F.linear(tokens, centred).unflatten(1, [-1, width]), dim=-1)
-            for tokens in cache_sized_slices(x, centred.shape[0])
-        ]
-        variance = torch.cat(lengths).float().square() / width  # (token, voxel)
-        logits = F.linear(x.flatten(0, 3), folded.flatten(0, 1)).unflatten(1, [variance.shape[1], -1])
-        logits = logits * torch.rsqrt(variance + self.voxel_norm.eps)[..., None] + self.classify(self.voxel_norm.bias)
+        tokens, maps = x.flatten(0, 3), (centred.flatten(0, 1), folded.flatten(0, 1))
+        if torch.jit.is_scripting():
+            logits = self._voxel_logits(tokens, *maps)
+        else:
+            logits = in_slices(self._voxel_logits, tokens, self.expand.out_features, *maps)
         return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
+
+    def _voxel_logits(self, tokens: Tensor, centred: Tensor, folded: Tensor) -> Tensor:
+        """(N, C) -> (N, 64·out_channels)."""
+        width = tokens.shape[1]
+        length = torch.linalg.vector_norm(F.linear(tokens, centred).unflatten(1, [-1, width]), dim=-1, keepdim=True)
+        scale = torch.rsqrt(length.float().square() / width + self.voxel_norm.eps)
+        logits = F.linear(tokens, folded).unflatten(1, [scale.shape[1], -1])
+        return (logits * scale + self.classify(self.voxel_norm.bias)).flatten(1)

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 from shared_networks.conv_block import ConvBlock
 from shared_networks.layers import check_feature_size
 from shared_networks.non_local import NonLocalBlock
-from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, cache_sized_slices
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
+from shared_networks.slicing import in_slices
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
 DEPTHS = (2, 2, 4, 2)
@@ -125,12 +126,18 @@ class TransposedHead(nn.Module):
 
     def forward(self, x: Tensor, size: list[int]) -> Tensor:
         """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
-        width = self.bias.shape[0]
-        # The bias as one more column, and the classes as rows, each save a pass over every voxel's features.
-        expand = torch.cat([self.expand.weight, self.bias.repeat(self.expand.out_features // width)[:, None]], dim=1)
-        logits = [
-            self.classify.weight @ self.activation(self.norm(F.linear(tokens, expand).reshape(-1, width))).T
-            for tokens in cache_sized_slices(F.pad(x, [0, 1], value=1.0), expand.shape[0])
-        ]
-        voxels = torch.cat(logits, dim=1).T + self.classify.bias
-        return self.to_volume(voxels.reshape(list(x.shape[:4]) + [-1]), size)
+        # The bias as one more column saves a pass over every voxel's features.
+        bias = self.bias.repeat(self.expand.out_features // self.bias.shape[0])
+        expand = torch.cat([self.expand.weight, bias[:, None]], dim=1)
+        tokens = F.pad(x.flatten(0, 3), [0, 1], value=1.0)
+        if torch.jit.is_scripting():
+            logits = self._voxel_logits(tokens, expand)
+        else:
+            logits = in_slices(self._voxel_logits, tokens, self.expand.out_features, expand)
+        return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
+
+    def _voxel_logits(self, tokens: Tensor, expand: Tensor) -> Tensor:
+        """(N, C + 1) -> (N, 64·out_channels)."""
+        voxels = self.activation(self.norm(F.linear(tokens, expand).reshape(-1, self.bias.shape[0])))
+        logits = self.classify.weight @ voxels.T + self.classify.bias[:, None]  # a few long rows multiply quickest
+        return logits.T.reshape(tokens.shape[0], -1)

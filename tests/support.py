@@ -9,12 +9,14 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.transform import Rotation
 
 from bundles.cases.discovery import find_cases
 from bundles.cases.phantoms import make_phantom
 from bundles.cases.scan import read_scan
 from bundles.cases.sequences import SEQUENCES
+from bundles.definition.launch import open_bundle
 
 ROOT = Path(__file__).parents[1]
 BUNDLES = ("swinbts_bundle", "swinvnetr_bundle")
@@ -116,14 +118,7 @@ def in_world(path):
 
 
 def workflow(root, *configs, **settings):
-    from monai.bundle import ConfigWorkflow
-
-    root = ROOT / root
-    kind = "train" if configs[0] == "train.json" else "infer"
-    files = [str(root / "configs" / name) for name in configs]
-    made = ConfigWorkflow(files, logging_file=False, workflow_type=kind, **{"bundle_root": str(root)} | settings)
-    made.initialize()
-    return made
+    return open_bundle(ROOT / root, list(configs), logging_file=False, **settings)
 
 
 def train(dataset, output, bundle="swinvnetr_bundle", **settings):
@@ -146,6 +141,4 @@ def python(*arguments, cwd):
 
 
 def weights(run, file="models/model.pt"):
-    import torch
-
     return torch.load(run / file, weights_only=True)

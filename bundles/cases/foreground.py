@@ -46,7 +46,7 @@ def find_foreground(volume: Volume) -> Foreground:
     mask, grid = mask[box], volume.grid[box]
     _check_is_brain(mask, grid)
     tissue = data[box].astype(np.float32)
-    inside = tissue[mask]
+    inside = tissue.T[mask.T]  # in the order that files store voxels, which is much quicker
     if inside.min() == inside.max():
         raise Refusal(f"its brain is {inside[0]:g} throughout, like a mask. Give the scan itself.")
     if not_finite is not None and (count := np.count_nonzero(_enclosed(mask) & not_finite[box])):

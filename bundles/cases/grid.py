@@ -127,8 +127,10 @@ class Volume:
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """The smallest box around the non-zero voxels, widened within the array. Empty if there are none."""
     box = []
-    for axis, size in enumerate(mask.shape):
-        filled = np.flatnonzero(mask.any(axis=tuple(other for other in range(mask.ndim) if other != axis)))
+    front = mask.any(axis=1)  # one pass serves two axes
+    for filled, size in zip(
+        map(np.flatnonzero, (front.any(1), mask.any((0, 2)), front.any(0))), mask.shape, strict=True
+    ):
         if not filled.size:
             return (slice(0, 0),) * mask.ndim
         box.append(slice(max(int(filled[0]) - margin, 0), min(int(filled[-1]) + 1 + margin, size)))

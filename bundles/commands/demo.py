@@ -20,15 +20,8 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
         architecture: SwinBTS or SwinVNETR.
         steps: training steps.
     """
-    from monai.bundle import ConfigWorkflow
-
+    from bundles.definition.launch import open_bundle
     from bundles.definition.recipes import RECIPES
-
-    def run(root: Path, configs: list[str], **settings: object) -> None:
-        files = [str(root / "configs" / name) for name in configs]
-        workflow = ConfigWorkflow(files, bundle_root=root, **settings)  # type: ignore[arg-type]
-        workflow.initialize()
-        workflow.run()
 
     if architecture not in RECIPES:
         raise Refusal(f"architecture is {architecture}, but must be {' or '.join(RECIPES)}.")
@@ -40,14 +33,10 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
     write_phantoms(folder / "phantoms/unseen", UNSEEN_SEEDS)
 
     recipe = {"roi_size": 48, "epochs": EPOCHS, "steps_per_epoch": max(1, steps // EPOCHS), "val_interval": 1}
-    trained, unseen = folder / "run", {"dataset_dir": folder / "phantoms/unseen", "output_dir": folder / "masks"}
-    run(
-        RECIPES[architecture].folder,
-        ["train.json"],
-        dataset_dir=folder / "phantoms/train",
-        output_dir=trained,
-        **recipe,
-    )
+    run, phantoms = folder / "run", folder / "phantoms"
+    bundle = RECIPES[architecture].folder
+    open_bundle(bundle, ["train.json"], dataset_dir=phantoms / "train", output_dir=run, **recipe).run()
     logger.info("\nSegmenting %d phantoms that training never saw", len(UNSEEN_SEEDS))
-    run(trained, ["inference.json", "evaluate.json"], **unseen)
+    evaluation = ["inference.json", "evaluate.json"]
+    open_bundle(run, evaluation, dataset_dir=phantoms / "unseen", output_dir=folder / "masks").run()
     logger.info("\n%s\nEverything is in %s", SYNTHETIC, folder)

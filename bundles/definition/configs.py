@@ -17,7 +17,7 @@ RECIPE_SETTINGS = (
     *("fold", "seed", "epochs", "steps_per_epoch", "val_interval", "batch_size", "learning_rate", "weight_decay"),
     *("warmup_steps", "max_grad_norm", "squared_dice", "tumour_share"),
 )
-WINDOW_SETTINGS = ("roi_size", "overlap")
+WINDOW_SETTINGS = ("roi_size", "overlap", "window_growth")
 
 
 def component(target: str, *settings: str, **arguments: Any) -> Config:

@@ -1,13 +1,15 @@
-"""Catches the mistakes in a command that `monai.bundle run` lets through."""
+"""Launching a config, and the mistakes in that which `monai.bundle run` lets through."""
 
 import argparse
 import difflib
 import re
 import sys
+from pathlib import Path
+from typing import Any
 
 from fire.parser import DefaultParseValue
 from ignite.engine import Engine, Events
-from monai.bundle import ConfigParser
+from monai.bundle import ConfigParser, ConfigWorkflow
 
 from bundles.definition.metadata import METADATA_FILE
 from bundles.definition.settings import Settings
@@ -18,6 +20,15 @@ RUN_OPTIONS = (
     *("run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "args_file", "workflow_type"),
     *("tracking", "tracking_uri", "experiment_name", "run_name", "save_execute_config"),
 )
+
+
+def open_bundle(root: Path, configs: list[str], **settings: Any) -> ConfigWorkflow:
+    """What `monai.bundle run` builds, ready to run."""
+    files = [str(root / "configs" / name) for name in configs]
+    kind = "train" if "train" in configs[0] else "infer"
+    workflow = ConfigWorkflow(files, workflow_type=kind, **{"bundle_root": root} | settings)
+    workflow.initialize()
+    return workflow
 
 
 class LaunchCheck:

@@ -31,7 +31,14 @@ class Recipe:
         return TrainingSettings(**{"bundle_id": self.bundle, "architecture": self.architecture, **self.default})
 
 
-PUBLISHED = {"feature_size": 96, "roi_size": [128, 128, 128], "overlap": 0.5, "max_grad_norm": 0.0}
+NARROW = {"overlap": 0.125, "window_growth": 1.5}
+PUBLISHED = {
+    "feature_size": 96,
+    "roi_size": [128, 128, 128],
+    "overlap": 0.5,
+    "window_growth": 1.0,
+    "max_grad_norm": 0.0,
+}
 
 SWINBTS = Recipe(
     bundle="swinbts_bundle",
@@ -39,7 +46,7 @@ SWINBTS = Recipe(
     summary="a U of 3D Swin stages with NFCE blocks and an ETrans bottleneck",
     reference="Jiang et al. SwinBTS. Brain Sciences 12(6), 797, 2022. doi:10.3390/brainsci12060797",
     network_options=("use_nfce", "bottleneck", "bottleneck_depth", "drop_path", "dropout"),
-    default={"window_size": 7},
+    default=NARROW | {"window_size": 7},
     paper=PUBLISHED
     | {
         "window_size": 7,
@@ -61,7 +68,7 @@ SWINVNETR = Recipe(
     summary="a V-Net of parallel 3D Swin and convolution blocks with a non-local block",
     reference="SwinVNETR: Swin V-net Transformer with non-local block for volumetric MRI Brain Tumor Segmentation",
     network_options=("use_conv_block", "use_non_local", "dropout"),
-    default={"window_size": 4},
+    default=NARROW | {"window_size": 4},
     paper=PUBLISHED
     | {
         "window_size": 4,

@@ -63,6 +63,7 @@ class Settings(BaseModel):
 
     roi_size: Annotated[tuple[Side, Side, Side], BeforeValidator(_sides)] = (64, 64, 64)
     overlap: Annotated[float, Field(ge=0, le=0.9)] = 0.25
+    window_growth: Annotated[float, Field(ge=1, le=4)] = 1.0
     normalisation: Literal["zscore", "minmax"] = "zscore"
     feature_size: Annotated[int, Field(strict=True, ge=8, multiple_of=8)] = 32
     window_size: Count

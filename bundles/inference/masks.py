@@ -10,7 +10,7 @@ import numpy as np
 from ignite.engine import Events
 
 from bundles.cases import nifti
-from bundles.cases.grid import Volume
+from bundles.cases.grid import Volume, bounding_box
 from bundles.cases.labels import SCHEMES
 from bundles.cases.readers import read_image
 from bundles.cases.stamp import VOLUMES_TABLE, Stamp, voxel_checksum
@@ -75,10 +75,11 @@ class MaskWriter:
         self._saved.append(self._saver.submit(self._save, tissues, row, scan.fingerprint, trained_on))
 
     def _save(self, tissues: Volume, row: dict[str, Any], fingerprint: str, trained_on: bool) -> dict[str, Any]:
-        stored = np.asfortranarray(self.scheme.from_tissues(tissues.data))
+        box, stored = bounding_box(tissues.data), np.zeros(tissues.grid.shape, np.uint8, order="F")
+        stored[box] = self.scheme.from_tissues(tissues.data[box])
         stamp = Stamp(self.scheme.name, voxel_checksum(stored), fingerprint, trained_on)
         write_bytes(self._mask_path(row["case"]), nifti.compressed(Volume(stored, tissues.grid), str(stamp)))
-        row = row | measure(tissues)
+        row = row | measure(tissues[box])
         warnings = f". Warning: {row['warnings']}" if row["warnings"] else ""
         logger.info("%s: %.1f ml of tumour in %d lesion(s)%s", row["case"], row["wt_ml"], row["lesions"], warnings)
         return row

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 NO_BRAIN_LOGIT = -20.0
 VOXELS_PER_BATCH = 4 * 64**3
+GROWTH_STEP = 8
 ALL_FLIPS = [axes for count in range(4) for axes in combinations((2, 3, 4), count)]
 
 
@@ -25,36 +26,47 @@ class BrainInferer(Inferer):
     """The fewest windows that overlap by `overlap`, spread evenly and blended with Gaussian weights.
 
     Args:
+        window_growth: a window may grow to this multiple of `roi_size`, where that saves windows.
         tta: average the logits over all eight flips.
     """
 
-    def __init__(self, roi_size: Sequence[int], overlap: float = 0.25, tta: bool = False) -> None:
-        self.roi_size, self.overlap, self.tta = tuple(roi_size), overlap, tta
+    def __init__(
+        self, roi_size: Sequence[int], overlap: float = 0.25, window_growth: float = 1.0, tta: bool = False
+    ) -> None:
+        self.roi_size, self.overlap, self.window_growth, self.tta = tuple(roi_size), overlap, window_growth, tta
 
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits."""
         image = convert_to_tensor(inputs, track_meta=False)
-        slide = partial(
+        window, overlap = zip(*map(self._tiling, image.shape[2:], self.roi_size), strict=True)
+        slide: Callable[..., Any] = partial(
             sliding_window_inference,
-            roi_size=self.roi_size,
+            roi_size=window,
             predictor=partial(self._predict, network),
-            overlap=[self._even_overlap(*sides) for sides in zip(image.shape[2:], self.roi_size, strict=True)],
+            overlap=overlap,
             mode="gaussian",
             sw_device=image.device,
         )
         try:
-            return slide(image, sw_batch_size=max(1, VOXELS_PER_BATCH // math.prod(self.roi_size)))  # type: ignore[return-value]
+            return slide(image, sw_batch_size=max(1, VOXELS_PER_BATCH // math.prod(window)))
         except torch.OutOfMemoryError:
             logger.warning("The GPU ran out of memory, so this case is stitched on the CPU")
-        return slide(image.cpu(), sw_batch_size=1)  # type: ignore[return-value]
+        return slide(image.cpu(), sw_batch_size=1)
 
-    def _even_overlap(self, size: int, window: int) -> float:
-        """MONAI would keep its stride and push the last window back over the one before."""
+    def _tiling(self, size: int, roi: int) -> tuple[int, float]:
+        """Along one axis, the window and the overlap that spreads it evenly.
+
+        MONAI would keep its stride and push the last window back over the one before.
+        """
+
+        def steps(window: int) -> int:
+            return max(0, math.ceil((size - window) / max(1, int(window * (1 - self.overlap)))))
+
+        window = min(range(roi, int(roi * self.window_growth) + 1, GROWTH_STEP), key=steps)
         if size <= window:
-            return 0.0
-        steps = math.ceil((size - window) / max(1, int(window * (1 - self.overlap))))
-        stride = math.ceil((size - window) / steps)
-        return max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
+            return window, 0.0
+        stride = math.ceil((size - window) / steps(window))
+        return window, max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
 
     def _predict(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
         has_brain = windows.flatten(1).any(dim=1)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from shared_networks import NFCE, ConvBlock, ETransBlock, NonLocalBlock, SwinBlock
 from shared_networks.bottlenecks import Bottleneck, GlobalAttentionBlock, ResidualConvBlock
-from shared_networks.layers import DropPath
+from shared_networks.layers import MLP, DropPath
 from shared_networks.patches import Downsample, Upsample
 from shared_networks.swinbts import ExpandingHead
 from shared_networks.swinvnetr import TransposedHead
@@ -155,13 +155,26 @@ def test_upsample_is_a_transposed_convolution():
     torch.testing.assert_close(block(x, [4, 5, 7]), transposed(x, block.project, block.bias, 2)[:, :4, :5, :7])
 
 
-# These have enough tokens for several slices.
+@pytest.fixture(params=[True, False], ids=["whole", "in slices"])
+def _with_and_without_gradients(request):
+    with torch.set_grad_enabled(request.param):
+        yield
+
+
+@pytest.mark.usefixtures("_with_and_without_gradients")
+def test_mlp():
+    mlp, x = randomised(MLP(64)), tokens(15, 16, 20, 64)
+    torch.testing.assert_close(mlp(x), mlp.project(F.gelu(mlp.expand(x))))
+
+
+@pytest.mark.usefixtures("_with_and_without_gradients")
 def test_swinbts_head_equals_its_unfolded_form():
     head, x = randomised(ExpandingHead(16, 3)), tokens(9, 8, 10, 16)
     expected = head.classify(head.voxel_norm(transposed(head.norm(x), head.expand, None, 4))).movedim(-1, 1)
     torch.testing.assert_close(head(x, [35, 32, 38]), expected[:, :, :35, :, :38], rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.usefixtures("_with_and_without_gradients")
 def test_swinvnetr_head_equals_its_plain_form():
     head, x = randomised(TransposedHead(16, 3)), tokens(9, 8, 10, 16)
     expected = head.classify(head.activation(head.norm(transposed(x, head.expand, head.bias, 4)))).movedim(-1, 1)

@@ -221,6 +221,15 @@ class TestSlidingWindow:
         assert sum(seen) == 4  # of 3 × 2 × 1
         assert (logits[..., 55:, :, :] < -10).all()
 
+    @pytest.mark.parametrize(("size", "windows"), [(20, [32]), (45, [48]), (66, [40, 40]), (100, [40, 40, 40])])
+    def test_windows_grow_only_as_far_as_saves_one(self, size, windows):
+        seen, image = [], torch.rand(1, 4, size, 32, 32) + 1
+        inferer = bundles.BrainInferer((32, 32, 32), overlap=0.125, window_growth=1.5)
+        torch.testing.assert_close(
+            inferer(image, lambda x: seen.extend([x.shape[2]] * len(x)) or x[:, :3]), image[:, :3]
+        )
+        assert seen == windows
+
     def test_blending_is_gaussian(self):
         windows = iter([0.0, 1.0])
         inferer = bundles.BrainInferer((32, 32, 32), overlap=0.5)

@@ -11,7 +11,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.support import ROOT, TINY, options, python, save_dataset, segment, train, voxels, weights
 
-FAIL_AT_STEP_5 = ["$@train#trainer.add_event_handler(@stop, lambda: __import__('os')._exit(9))", "$@train#trainer.run()"]
+FAIL_AT_STEP_5 = [
+    "$@train#trainer.add_event_handler(@stop, lambda: __import__('os')._exit(9))",
+    "$@train#trainer.run()",
+]
 
 
 def torchrun(run_id, configs, root, **settings):

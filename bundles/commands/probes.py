@@ -1,0 +1,105 @@
+"""The benchmark's measurements. Each runs in a fresh process, so that its peak memory is its own."""
+
+import json
+import resource
+import shutil
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from ignite.engine import Events
+from monai.networks.nets import SegResNet, SwinUNETR
+from torch.profiler import ProfilerActivity, profile
+
+import shared_networks
+from bundles.definition.launch import open_bundle
+from bundles.definition.recipes import RECIPES
+from bundles.definition.weights import WEIGHTS_FILE, save_tensors
+from bundles.processes import keep_freed_memory, mixed_precision
+from bundles.training.loss import RegionLoss
+
+
+def forward(network: str, shape: list[int], device: str, repeats: int, keep_memory: bool) -> dict[str, float]:
+    if keep_memory:
+        keep_freed_memory()
+    model, image = _build(network).to(device).eval(), torch.randn(1, 4, *shape, device=device)
+    with torch.no_grad(), _autocast(device):
+        return _timed(lambda: model(image), device, repeats)
+
+
+def training_step(
+    network: str, shape: list[int], device: str, repeats: int, checkpoint: bool = False
+) -> dict[str, float]:
+    model, image = _build(network, checkpoint).to(device), torch.randn(1, 4, *shape, device=device)
+    optimizer, loss_function = torch.optim.AdamW(model.parameters(), fused=True), RegionLoss()
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with _autocast(device):
+            loss = loss_function(model(image), image[:, :3] > 1)
+        loss.backward()
+        optimizer.step()
+
+    result = _timed(step, device, repeats)
+    if device != "cpu":
+        with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+            step()
+            torch.cuda.synchronize(device)
+        busy_seconds = sum(event.self_device_time_total for event in profiler.key_averages()) / 1e6
+        result["GPU busy"] = busy_seconds / result["seconds"]
+    return result
+
+
+def inference(network: str, dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
+    """With the bundle's weights or, if it has none, with ones that find no tumour."""
+    root = Path(shutil.copytree(RECIPES[network].folder, scratch, ignore=shutil.ignore_patterns("runs", "results")))
+    workflow = open_bundle(root, ["inference.json"], dataset_dir=dataset_dir, output_dir=root / "out", device=device)
+    evaluator, times = workflow.evaluator, []
+    if not (root / WEIGHTS_FILE).exists():
+        save_tensors(root / WEIGHTS_FILE, evaluator.network.state_dict())
+        evaluator.network.register_forward_hook(lambda _network, _image, logits: logits.sub_(100))
+    evaluator.add_event_handler(
+        Events.ITERATION_COMPLETED | Events.COMPLETED, lambda: times.append(time.perf_counter())
+    )
+    evaluator.run()
+    if len(times) < 3:
+        raise SystemExit("The benchmark needs at least two cases.")
+    return {"seconds": (times[-1] - times[0]) / (len(times) - 2), "peak GB": _peak_gigabytes("cpu")}
+
+
+def _build(name: str, checkpoint: bool = False) -> torch.nn.Module:
+    if name == "SegResNet":
+        return SegResNet(in_channels=4, out_channels=3, init_filters=16, blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1))
+    if name == "SwinUNETR":
+        return SwinUNETR(in_channels=4, out_channels=3, feature_size=48)
+    return getattr(shared_networks, name)(use_checkpoint=checkpoint)
+
+
+def _autocast(device: str) -> torch.autocast:
+    precision = mixed_precision(torch.device(device))
+    return torch.autocast(torch.device(device).type, precision, enabled=precision is not None)
+
+
+def _timed(action: Callable[[], object], device: str, repeats: int) -> dict[str, float]:
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        action()
+        if device != "cpu":
+            torch.cuda.synchronize(device)
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": statistics.median(seconds[1:]), "peak GB": _peak_gigabytes(device)}  # the first warms up
+
+
+def _peak_gigabytes(device: str) -> float:
+    if device != "cpu":
+        return torch.cuda.max_memory_reserved(device) / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+if __name__ == "__main__":
+    probes: list[Callable[..., dict[str, float]]] = [forward, training_step, inference]
+    print(json.dumps({probe.__name__: probe for probe in probes}[sys.argv[1]](**json.loads(sys.argv[2]))))
