@@ -11,10 +11,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.support import ROOT, TINY, options, python, save_dataset, segment, train, voxels, weights
 
-FAIL_AT_STEP_5 = [
-    "$@train#trainer.add_event_handler(@stop, lambda: __import__('os')._exit(9))",
-    "$@train#trainer.run()",
-]
+DIE_AT_STEP_5 = {
+    "imports": ["$import os", "$import ignite"],
+    "step_5": "$ignite.engine.Events.ITERATION_STARTED(once=5)",
+    "run": ["$@train#trainer.add_event_handler(@step_5, lambda: os._exit(9))", "$@train#trainer.run()"],
+}
 
 
 def torchrun(run_id, configs, root, **settings):
@@ -38,8 +39,7 @@ def test_two_processes_train_and_resume_as_one_with_twice_the_batch(dataset, tra
     settings |= {"learning_rate": 1e-4, "batch_size": 1}
     loss = {"_target_": "monai.losses.FocalLoss", "gamma": 0}
     (tmp_path / "loss.json").write_text(json.dumps({"loss": loss}))
-    stop = "$__import__('ignite').engine.Events.ITERATION_STARTED(once=5)"
-    crash.write_text(json.dumps({"stop": stop, "run": FAIL_AT_STEP_5}))
+    crash.write_text(json.dumps(DIE_AT_STEP_5))
     configs = ["train.json", "multi_gpu_train.json", tmp_path / "loss.json"]
 
     def launch(*more):
@@ -47,7 +47,8 @@ def test_two_processes_train_and_resume_as_one_with_twice_the_batch(dataset, tra
             "run", [*configs, *more], ROOT / "swinvnetr_bundle", dataset_dir=dataset, output_dir=run, **settings
         )
 
-    assert launch(crash).returncode != 0
+    result = launch(crash)
+    assert result.returncode != 0 and "Epoch 1/2" in result.stdout, result.stderr
     result = launch()
     assert result.returncode == 0, result.stderr
     assert "Resuming after epoch 1 of 2" in result.stdout and result.stdout.count("Epoch 2/2") == 1
