@@ -12,11 +12,13 @@ from pydantic import validate_call
 
 from bundles.commands.benchmark import benchmark
 from bundles.commands.check import check
+from bundles.commands.crossvalidate import crossvalidate
 from bundles.commands.demo import demo
+from bundles.commands.reproduce import reproduce
 from bundles.commands.score import score
 from bundles.errors import exit_on_refusal
 
-COMMANDS: list[Callable[..., None]] = [demo, check, score, benchmark]
+COMMANDS: list[Callable[..., None]] = [demo, check, score, crossvalidate, reproduce, benchmark]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -29,7 +31,7 @@ def main(arguments: list[str] | None = None) -> None:
 
         @wraps(command)
         def choose(*given: str, **named: str) -> None:
-            named = inspect.signature(command).bind(*given, **named).arguments
+            named |= dict(zip(inspect.signature(command).parameters, given, strict=False))
             chosen.append(lambda: validate_call(command)(**named))
 
         return fire.decorators.SetParseFn(str)(choose)

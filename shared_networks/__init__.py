@@ -7,8 +7,9 @@ from shared_networks.conv_block import ConvBlock
 from shared_networks.etrans import ETransBlock
 from shared_networks.nfce import NFCE
 from shared_networks.non_local import NonLocalBlock
+from shared_networks.pretext import PretextSwinVNETR
 from shared_networks.swin import SwinBlock
 from shared_networks.swinbts import SwinBTS
 from shared_networks.swinvnetr import SwinVNETR
 
-__all__ = ["NFCE", "ConvBlock", "ETransBlock", "NonLocalBlock", "SwinBTS", "SwinBlock", "SwinVNETR"]
+__all__ = ["NFCE", "ConvBlock", "ETransBlock", "NonLocalBlock", "PretextSwinVNETR", "SwinBTS", "SwinBlock", "SwinVNETR"]

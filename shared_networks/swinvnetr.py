@@ -61,15 +61,23 @@ class SwinVNETR(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """(B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z) logits."""
+        x, skips = self.encode(image)
+        return self.head(self.decode(x, skips), list(image.shape[2:]))
+
+    def encode(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """(B, in_channels, X, Y, Z) -> (B, X/32, Y/32, Z/32, 8C) and the skips, finest first."""
         x = image.permute(0, 2, 3, 4, 1)  # channels-last until the head
         skips: list[Tensor] = []
         for down in self.encoder:
             x = down(x)
             skips.append(x)
-        x = self.non_local(skips.pop())
-        for up in self.decoder:
-            x = up(x, skips.pop())
-        return self.head(x, list(image.shape[2:]))
+        return self.non_local(x), skips[:-1]
+
+    def decode(self, x: Tensor, skips: list[Tensor]) -> Tensor:
+        """What `encode` gives -> (B, X/4, Y/4, Z/4, C)."""
+        for level, up in enumerate(self.decoder):
+            x = up(x, skips[-1 - level])
+        return x
 
 
 class Stage(nn.Module):

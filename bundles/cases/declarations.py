@@ -10,6 +10,8 @@ from bundles.cases.sequences import SEQUENCES, parse_order
 from bundles.errors import Refusal, about
 from bundles.files import read_json
 
+DECLARATION_FILE = "dataset.json"
+
 # The first that matches a label's name wins, so "non-enhancing" comes before "enhancing".
 TISSUE_WORDS = (
     (r"background|cavity|resection|^rc$|^empty$", BACKGROUND),
@@ -39,7 +41,7 @@ class Declaration:
     @classmethod
     def beside(cls, folder: Path) -> "Declaration":
         """The dataset.json in `folder`, or in its parent as for imagesTr/."""
-        paths = (place / "dataset.json" for place in (folder, folder.parent))
+        paths = (place / DECLARATION_FILE for place in (folder, folder.parent))
         return next((cls.read(path) for path in paths if path.is_file()), cls())
 
     def _entry(self, *keys: str) -> Any:

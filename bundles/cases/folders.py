@@ -61,7 +61,7 @@ def _identify(root: Path, folder: Path, stem: str, path: Path) -> ParsedName | N
     name = parse_name(stem)
     if name and name.role == LABEL:
         return ParsedName(LABEL, MISNAMED_LABELS[stem], "") if stem in MISNAMED_LABELS else name
-    if _in_label_folder(root, folder) and not _is_earlier_output(folder, path):
+    if not name and _in_label_folder(root, folder) and not _is_earlier_output(folder, path):
         return ParsedName(LABEL, stem, "")
     if is_our_mask(path):
         return None
@@ -78,7 +78,8 @@ def _identify(root: Path, folder: Path, stem: str, path: Path) -> ParsedName | N
 
 
 def _in_label_folder(root: Path, folder: Path) -> bool:
-    return any(LABEL_FOLDER.fullmatch(part) for part in folder.parts[len(root.parts) :])
+    below = folder.parts[len(root.parts) :]
+    return bool(below and LABEL_FOLDER.fullmatch(below[-1])) or below[-2:-1] == ("labels",)  # or labels/final
 
 
 def _is_bids_copy(root: Path, folder: Path) -> bool:

@@ -70,7 +70,9 @@ def _settle(
         return scheme_named(scheme), f"by --{given_by}"
     if case.declared_scheme:
         return case.declared_scheme, "by the dataset's declaration"
-    if edition := _edition(case.id, [path for path, _ in case.sources], values):
+    # Converting to nnU-Net's or Decathlon's layout keeps the ids, and may renumber the labels as 1, 2, 3.
+    converted = case.label is not None and case.label.parent.name in ("labelsTr", "labelsTs") and 4 not in values
+    if not converted and (edition := _edition(case.id, [path for path, _ in case.sources], values)):
         return SCHEMES[edition], "by the names and values"
     if not values:
         return SCHEMES["brats2023"], "as it is empty"

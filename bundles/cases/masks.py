@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bundles.cases.case import Case
-from bundles.cases.declarations import Declaration
+from bundles.cases.declarations import DECLARATION_FILE, Declaration
 from bundles.cases.discovery import checked_ids, existing, find_cases
 from bundles.cases.folders import find_exams, image_files, is_our_mask
 from bundles.cases.labels import LabelScheme
@@ -17,7 +17,10 @@ def find_predictions(given: Path) -> list[Case]:
     if path.is_dir() and _is_dataset(path):  # masks may have been written beside their scans
         ours = [_mask_case(*found) for found in image_files(path) if is_our_mask(found[2]) and found[0] == path]
         return checked_ids(ours) or find_references(path)
-    return _masks_in(path)
+    # nnU-Net leaves its dataset.json among its predictions. One further up describes the references only.
+    own = path / DECLARATION_FILE
+    scheme = Declaration.read(own).scheme() if own.is_file() else None
+    return [replace(case, declared_scheme=scheme) for case in _masks_in(path)]
 
 
 def find_references(given: Path, predictions: Path | None = None) -> list[Case]:
@@ -27,7 +30,6 @@ def find_references(given: Path, predictions: Path | None = None) -> list[Case]:
         return _some([case for case in find_cases(path) if case.label or case.label_problem], path)
     inside = predictions is not None and path in existing(predictions).parents
     cases = _masks_in(path, existing(predictions) if predictions and inside else None)
-    # Only references follow a dataset.json. Predictions kept beside it may be numbered in any way.
     return [replace(case, declared_scheme=_declared(case)) for case in cases]
 
 

@@ -55,7 +55,10 @@ def parse_name(stem: str) -> ParsedName | None:
     role, after = str(match.lastgroup), stem[match.end() :]
     if role == "T1" and _LATER_CONTRAST.search(after) and not _LATER_NO_CONTRAST.search(match[0] + after):
         role = "T1c"
-    return ParsedName(role, stem[: match.start()].strip(_TRIM), after.strip(_TRIM))
+    before = stem[: match.start()].strip(_TRIM)
+    if role == LABEL and (drawn_on := parse_name(before)) and not drawn_on.after:  # as in case_flair_seg
+        before = drawn_on.before
+    return ParsedName(role, before, after.strip(_TRIM))
 
 
 def _parse_bids(case: str, entities: str, suffix: str) -> ParsedName | None:

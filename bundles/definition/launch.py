@@ -4,6 +4,7 @@ import argparse
 import difflib
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,11 @@ def check_option_names(arguments: list[str]) -> None:
         return
     known = [*ConfigParser.load_config_files(config_file), *RUN_OPTIONS, "initialize", "finalize"]
     flags = (match[1].replace("-", "_") for other in others if (match := re.match(r"--?\+?([a-zA-Z][\w-]*)", other)))
-    for name in (*flags, *(re.split(r"#|::", key.lstrip("+"))[0] for key in from_file)):
+    refuse_unknown([*flags, *(re.split(r"#|::", key.lstrip("+"))[0] for key in from_file)], known)
+
+
+def refuse_unknown(names: Iterable[str], known: list[str]) -> None:
+    for name in names:
         if name not in known:
             nearest = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean --{nearest[0]}?" if nearest else "The settings are at the top of the config."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bundles.definition.settings import TrainingSettings
+from bundles.errors import Refusal
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Recipe:
     network_options: tuple[str, ...]
     default: Mapping[str, Any]
     paper: Mapping[str, Any]
+    starts: tuple[str, ...] = ("init_weights",)  # the settings that name starting weights
+    pretraining: Mapping[str, Any] | None = None
 
     @property
     def folder(self) -> Path:
@@ -50,16 +53,18 @@ SWINBTS = Recipe(
     paper=PUBLISHED
     | {
         "window_size": 7,
+        "imagenet_weights": "timm/swin_tiny_patch4_window7_224.ms_in1k",
         "dropout": 0.1,
         "normalisation": "minmax",
         "squared_dice": True,
         "learning_rate": 1e-4,
         "weight_decay": 0.0,  # which makes AdamW plain Adam
         "warmup_steps": 0,
-        "batch_size": 1,
+        "batch_size": 2,
         "epochs": 300,
-        "steps_per_epoch": 1000,
+        "steps_per_epoch": 500,
     },
+    starts=("init_weights", "imagenet_weights"),
 )
 
 SWINVNETR = Recipe(
@@ -77,10 +82,20 @@ SWINVNETR = Recipe(
         "learning_rate": 4e-4,
         "weight_decay": 1e-5,
         "warmup_steps": 500,
-        "batch_size": 1,
+        "batch_size": 2,
         "epochs": 450,
         "steps_per_epoch": 1000,
     },
+    pretraining={"fold": "all", "learning_rate": 4e-4, "weight_decay": 1e-5, "warmup_steps": 500, "epochs": 40},
 )
 
 RECIPES = {recipe.architecture: recipe for recipe in (SWINBTS, SWINVNETR)}
+
+
+def bundle_folder(name: str) -> Path:
+    """A bundle's folder, or the name of one of ours."""
+    candidates = [Path(name).expanduser(), *(recipe.folder for recipe in RECIPES.values() if recipe.bundle == name)]
+    if (folder := next((path for path in candidates if (path / "configs").is_dir()), None)) is None:
+        ours = " or ".join(recipe.bundle for recipe in RECIPES.values())
+        raise Refusal(f"{name} is not a bundle. Give {ours}, or the folder of a run.")
+    return folder

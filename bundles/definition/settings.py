@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from bundles.cases.labels import DEFAULT_SCHEME, scheme_named
 from bundles.cases.sequences import parse_order
@@ -21,6 +21,11 @@ def _path(value: Any) -> Path:
     if not isinstance(value, str | Path):
         raise ValueError("It was not read as a path, so start it with ./")
     return Path(value).expanduser()
+
+
+def _none_by_name(value: Any) -> Any:
+    """MONAI ignores an override that is None, so a setting that an overlay turned on is turned off by a word."""
+    return None if str(value).lower() in ("none", "null", "false", "") else str(value)
 
 
 def _sides(value: Any) -> Any:
@@ -79,12 +84,14 @@ class Settings(BaseModel):
 class InferenceSettings(Settings):
     output_labels: SchemeName = DEFAULT_SCHEME
     tta: bool = False
+    noise_sigma: Amount = 0.0
 
 
 class TrainingSettings(Settings):
     fold: Annotated[int, Field(strict=True, ge=0, lt=FOLDS)] | Literal["all"] = 0
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**32)] = 0
     init_weights: UserPath | None = None
+    imagenet_weights: Annotated[str | None, BeforeValidator(_none_by_name)] = None
     epochs: Count = 100
     steps_per_epoch: Count = 250
     val_interval: Count = 5
@@ -108,6 +115,23 @@ class TrainingSettings(Settings):
     def warmup(self) -> int:
         """A short run must not be all warm-up."""
         return min(self.warmup_steps, self.total_steps // 10)
+
+
+class PretrainingSettings(TrainingSettings):
+    batch_size: Annotated[int, Field(strict=True, ge=2)] = 2  # the contrastive task needs another crop
+    mask_ratio: Annotated[float, Field(gt=0, lt=1)] = 0.3
+
+    @field_validator("roi_size")
+    @classmethod
+    def _can_turn(cls, sides: tuple[int, ...]) -> tuple[int, ...]:
+        if sides[0] != sides[1]:
+            raise ValueError("The rotation task needs the first two sides equal")
+        return sides
+
+
+@exit_on_refusal()
+def pretraining_settings(**values: Any) -> PretrainingSettings:
+    return PretrainingSettings(**values)
 
 
 @exit_on_refusal()

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from bundles.definition.metadata import METADATA_FILE
 from bundles.definition.settings import Settings
@@ -17,7 +19,8 @@ from bundles.files import read_json, write_bytes, write_json
 
 WEIGHTS_FILE = Path("models/model.pt")
 TRAINED_ON_FILE = Path("models/trained_on.json")
-WRAPPER_KEYS = ("network", "model", "state_dict")
+PRETRAINED_FILE, PRETRAINED_KEY = Path("pretrained.pt"), "pretrained_without_head"
+WRAPPER_KEYS = (PRETRAINED_KEY, "network", "model", "state_dict")
 
 
 def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
@@ -28,8 +31,10 @@ def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
 
 def load_tensors(path: Path) -> Any:
     try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
         return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError):
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError, SafetensorError):
         raise Refusal(f"{path} is damaged, or holds more than tensors. Copy or save it again.") from None
 
 

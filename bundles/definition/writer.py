@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from bundles.definition.configs import evaluate_overlay, inference_config, multi_gpu_overlay, train_config
+from bundles.definition.inference_configs import evaluate_overlay, inference_config
 from bundles.definition.metadata import METADATA_FILE, TESTED_VERSIONS, metadata
 from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import TrainingSettings
-from bundles.files import json_text, write_bytes
+from bundles.definition.training_configs import multi_gpu_overlay, pretrain_config, train_config
+from bundles.files import write_bytes, write_json
 
 LOGGING = """\
 [loggers]
@@ -44,18 +45,20 @@ def write_configs(
     versions: Mapping[str, str] = TESTED_VERSIONS,
     scores: Mapping[str, float] | None = None,
 ) -> None:
+    recipe = RECIPES[settings.architecture]
     configs = {
         "train.json": train_config(settings),
-        "paper.json": RECIPES[settings.architecture].paper,
+        "paper.json": recipe.paper,
         "multi_gpu_train.json": multi_gpu_overlay(),
         "inference.json": inference_config(settings),
         "evaluate.json": evaluate_overlay(),
         METADATA_FILE.name: metadata(settings, versions, scores or {}),
     }
-    for name, text in (
-        {name: json_text(config) for name, config in configs.items()} | {"logging.conf": LOGGING}
-    ).items():
-        write_bytes(root / "configs" / name, text.encode())
+    if recipe.pretraining:
+        configs["pretrain.json"] = pretrain_config(settings)
+    for name, config in configs.items():
+        write_json(root / "configs" / name, config)
+    write_bytes(root / "configs/logging.conf", LOGGING.encode())
 
 
 if __name__ == "__main__":

@@ -31,14 +31,13 @@ def score_folders(
             f"no prediction has the name of a reference: the first are {next(iter(predicted.values())).id} and "
             f"{pairs[0][0].id}. Name each prediction CASE.nii.gz."
         )
-    declared = (labels, "labels") if labels and not prediction_labels else (prediction_labels, "prediction_labels")
     scores, numberings, refusals = [], [], []
     for case, match in pairs:
         reference = prediction = None
         try:
             with about(f"Case {case.id}"):
                 reference = read_label_map(case, labels)
-                prediction = match and _read_prediction(match, reference, *declared)
+                prediction = match and _read_prediction(match, reference, labels, prediction_labels)
         except Refusal as refusal:
             refusals.append(str(refusal))
         if reference and prediction:
@@ -58,8 +57,11 @@ def score_folders(
         raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)
 
 
-def _read_prediction(case: Case, reference: LabelMap, scheme: str | None, given_by: str) -> LabelMap:
-    prediction = read_label_map(case, scheme, given_by, "prediction_labels")
+def _read_prediction(case: Case, reference: LabelMap, labels: str | None, prediction_labels: str | None) -> LabelMap:
+    if labels and not prediction_labels and not case.declared_scheme:
+        prediction = read_label_map(case, labels, given_by="labels", setting="prediction_labels")
+    else:
+        prediction = read_label_map(case, prediction_labels, given_by="prediction_labels", setting="prediction_labels")
     if not prediction.grid.nests_with(reference.grid):
         raise Refusal(
             f"{case.label} does not line up with its reference: it has {prediction.grid}, and the reference "

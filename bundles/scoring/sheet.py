@@ -40,20 +40,24 @@ def write_scores(folder: Path, cases: list[CaseScores]) -> dict[str, float]:
     write_table(folder / SCORES_TABLE, SCORE_COLUMNS, rows)
 
     table = pd.DataFrame(rows)
-    by_region = table.groupby("region", sort=False)[list(METRICS)]
-    statistics = {"mean": by_region.mean(), "std": by_region.std().fillna(0), "median": by_region.median()}
-    logger.info("\nScores of %d case(s), by the BraTS 2023 rules for glioma (distances in mm):", len(cases))
-    logger.info("%s", pd.concat(statistics).rename_axis([None, None]).to_string(float_format="{:.4f}".format))
-    logger.info("Mean Dice %.4f. Each case is in %s", table["dice"].mean(), folder / SCORES_TABLE)
+    log_summary(table, folder)
     log_numbering("reference", [each.numbering for each in cases])
     if missed := [each.case for each in cases if each.missed]:
         logger.warning("No prediction, so counted as missed: %s", ", ".join(missed))
     if seen := [each.case for each in cases if each.trained_on]:
         logger.warning("The weights were trained on these patients, so their scores are too good: %s", ", ".join(seen))
 
-    means = statistics["mean"].to_dict()
+    means = table.groupby("region", sort=False)[list(METRICS)].mean().to_dict()
     named = {f"{metric}_{region.lower()}": float(mean) for metric in METRICS for region, mean in means[metric].items()}
     return {"mean_dice": float(table["dice"].mean()), **named}
+
+
+def log_summary(table: pd.DataFrame, folder: Path) -> None:
+    by_region = table.groupby("region", sort=False)[list(METRICS)]
+    statistics = {"mean": by_region.mean(), "std": by_region.std().fillna(0), "median": by_region.median()}
+    logger.info("\nScores of %d case(s), by the BraTS 2023 rules for glioma (distances in mm):", by_region.size().max())
+    logger.info("%s", pd.concat(statistics).rename_axis([None, None]).to_string(float_format="{:.4f}".format))
+    logger.info("Mean Dice %.4f. Each case is in %s", table["dice"].mean(), folder / SCORES_TABLE)
 
 
 def log_numbering(kind: str, numberings: list[str]) -> None:

@@ -82,7 +82,8 @@ class CaseCache:
 
 
 def _store(stem: Path, item: Any) -> None:
-    image, label = item["image"].numpy(), item["label"][0].numpy()
+    image = item["image"].numpy()
+    label = item["label"][0].numpy() if "label" in item else np.zeros(image.shape[1:], np.uint8)
     random = np.random.default_rng(0)
     centres = []
     for tissue in TISSUE_NAMES:

@@ -52,7 +52,7 @@ class Checkpoints:
 
         def write() -> None:
             # In this order, a kill between the two only repeats the epoch.
-            if is_best:
+            if is_best and self.run.kind == "training":
                 weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
                 save_tensors(self.run.path / WEIGHTS_FILE, weights)
             parts = {name: part.state_dict() for name, part in self._parts(engine).items()}

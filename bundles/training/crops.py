@@ -45,7 +45,7 @@ class TumourCrops(CachedCases):
         start = self._start(entry.read("centres"), np.array(label.shape), random)
         crop = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start))
         augmented: Any = self.transform.set_random_state(int(random.integers(2**32)))(crop)
-        return {key: convert_to_tensor(augmented[key], track_meta=False) for key in crop}
+        return {key: convert_to_tensor(value, track_meta=False) for key, value in augmented.items()}
 
     def _start(self, centres: np.ndarray, shape: np.ndarray, random: np.random.Generator) -> np.ndarray:
         brain, *tissues = centres
@@ -59,6 +59,8 @@ class TumourCrops(CachedCases):
         """A brain smaller than the crop is padded with background."""
         x, y, z = (slice(max(first, 0), first + size) for first, size in zip(start, self.roi_size, strict=True))
         part = array[..., x, y, z]
+        if part.shape[-3:] == tuple(self.roi_size):
+            return part
         before = np.maximum(-start, 0)
         padding = list(zip(before, self.roi_size - before - part.shape[-3:], strict=True))
         return np.pad(part, [(0, 0)] * (array.ndim - 3) + padding)

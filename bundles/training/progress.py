@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from statistics import fmean
 
 from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
@@ -24,7 +25,7 @@ class Progress:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._losses: list[float] = []
+        self._losses: list[dict[str, float]] = []
         self._waiting = self._working = self._mark = 0.0
 
     def attach(self, engine: Trainer) -> None:
@@ -62,21 +63,24 @@ class Progress:
         self._waiting += self._lap()
 
     def _step_done(self, engine: Trainer) -> None:
-        self._losses.append(engine.state.output["loss"].item())
+        parts = {"loss": engine.state.output["loss"], **getattr(engine.loss_function, "parts", {})}
+        self._losses.append({name: part.item() for name, part in parts.items()})
         self._working += self._lap()
-        self._board.add_scalar("train/loss", self._losses[-1], engine.state.iteration)
+        for name, value in self._losses[-1].items():
+            self._board.add_scalar(f"train/{name}", value, engine.state.iteration)
         self._bar.update()
 
     def _epoch_done(self, engine: Trainer) -> None:
         state = engine.state
-        loss, waited = sum(self._losses) / len(self._losses), self._waiting / (self._waiting + self._working)
+        losses = ", ".join(f"{name} {fmean(step[name] for step in self._losses):.4f}" for name in self._losses[0])
+        waited = self._waiting / (self._waiting + self._working)
         self._losses, self._waiting, self._working = [], 0.0, 0.0
         scalars = {"train/learning_rate": engine.optimizer.param_groups[0]["lr"], "train/waiting_for_data": waited}
         for name, value in (scalars | {f"validation/{name}": value for name, value in state.metrics.items()}).items():
             self._board.add_scalar(name, value, state.iteration)
         self._board.flush()
 
-        line = f"Epoch {state.epoch}/{state.max_epochs}: loss {loss:.4f}, waited for data {waited:.0%}"
+        line = f"Epoch {state.epoch}/{state.max_epochs}: {losses}, waited for data {waited:.0%}"
         if state.metrics:
             regions = ", ".join(f"{name} {state.metrics[f'dice_{name.lower()}']:.3f}" for name in REGIONS)
             line += f", validation Dice {state.metrics[KEY_METRIC]:.4f} ({regions})"

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bundles.definition.configs import MACHINE_SETTINGS
-from bundles.definition.settings import TrainingSettings
+from bundles.definition.settings import PretrainingSettings, TrainingSettings
+from bundles.definition.wiring import MACHINE_SETTINGS
 from bundles.errors import Refusal
 from bundles.files import json_text, read_json, timestamped_folder, write_json
 from bundles.processes import on_first_process, process_count
@@ -31,6 +31,10 @@ class Run:
         return (self.settings.output_dir or on_first_process(lambda: timestamped_folder(Path("runs")))).absolute()
 
     @property
+    def kind(self) -> str:
+        return "pre-training" if isinstance(self.settings, PretrainingSettings) else "training"
+
+    @property
     def has_checkpoint(self) -> bool:
         return (self.path / CHECKPOINT_FILE).is_file()
 
@@ -47,13 +51,15 @@ class Run:
         record = read_json(self.path / RECORD_FILE)
         if record["format_version"] > FORMAT_VERSION:
             raise Refusal(f"{self.path} was written by a newer version of this project. Upgrade to resume it.")
+        if record["kind"] != self.kind:
+            raise Refusal(f"{self.path} holds a {record['kind']}, not a {self.kind}. Choose a new output_dir.")
         if self.has_checkpoint:
             self._check_same_settings(record)
-        elif (self.path / "configs").exists() and record.get("finished"):
+        elif record["finished"]:
             raise Refusal(f"{self.path} is a finished run without its checkpoint. Choose a new output_dir.")
 
     def _check_same_settings(self, record: dict[str, Any]) -> None:
-        before = TrainingSettings(**record["settings"]).model_dump(mode="json") | {"processes": record["processes"]}
+        before = type(self.settings)(**record["settings"]).model_dump(mode="json") | {"processes": record["processes"]}
         now = self.settings.model_dump(mode="json") | {"processes": process_count()}
         changed = [
             f"{name} {before[name]} (now {now[name]})"
@@ -68,7 +74,12 @@ class Run:
 
     def write_record(self, finished: bool = False) -> None:
         settings = self.settings.model_dump(mode="json")
-        record = {"format_version": FORMAT_VERSION, "finished": finished, "processes": process_count()}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "kind": self.kind,
+            "finished": finished,
+            "processes": process_count(),
+        }
         write_json(self.path / RECORD_FILE, record | {"settings": settings})
 
     def split(self) -> dict[str, Any]:

@@ -6,9 +6,19 @@ from pathlib import Path
 import torch
 from ignite.engine import Engine, Events
 
-from bundles.definition.weights import WEIGHTS_FILE, load_strictly, load_tensors, plain_weights, read_trained_on
+from bundles.definition.weights import (
+    PRETRAINED_FILE,
+    PRETRAINED_KEY,
+    WEIGHTS_FILE,
+    load_strictly,
+    load_tensors,
+    plain_weights,
+    read_trained_on,
+)
 from bundles.errors import Refusal
+from bundles.training.imagenet import load_swin_t, read_swin_t
 from bundles.training.run import Run
+from shared_networks import SwinBTS
 
 logger = logging.getLogger(__name__)
 
@@ -24,21 +34,39 @@ def seeded_network(network: torch.nn.Module, seed: int, device: torch.device) ->
 
 
 class InitialWeights:
-    """Loads `init_weights`, a run, a bundle or a checkpoint file, completely or not at all."""
+    """Loads `init_weights` or, failing that, `imagenet_weights`: completely or not at all."""
 
-    def __init__(self, init_weights: Path | None, run: Run, network: torch.nn.Module) -> None:
-        self.source, self.run, self.network = init_weights, run, network
+    def __init__(self, run: Run, network: torch.nn.Module) -> None:
+        self.run, self.network = run, network
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self) -> None:
-        if self.source is None or self.run.has_checkpoint:
+        settings, total = self.run.settings, len(self.network.state_dict())
+        if not (settings.init_weights or settings.imagenet_weights) or self.run.has_checkpoint:
             return
-        path = self.source / WEIGHTS_FILE if self.source.is_dir() else self.source
-        if not path.is_file():
-            raise Refusal(f"init_weights: {path} does not exist. Name a trained run, a bundle or a checkpoint file.")
-        weights = plain_weights(load_tensors(path))
-        load_strictly(self.network, weights, path)
+        if settings.init_weights:
+            self._load_own(settings.init_weights)
+        elif settings.imagenet_weights and isinstance(self.network, SwinBTS):
+            loaded = load_swin_t(self.network, read_swin_t(settings.imagenet_weights))
+            logger.info(
+                "Loaded %d of %d tensors, all that Swin-T has, from %s", loaded, total, settings.imagenet_weights
+            )
+
+    def _load_own(self, source: Path) -> None:
+        paths = [source / WEIGHTS_FILE, source / PRETRAINED_FILE, source]
+        if (path := next(filter(Path.is_file, paths), None)) is None:
+            raise Refusal(
+                f"init_weights: {source} holds no weights. Name a trained run, a bundle or a checkpoint file."
+            )
+        content, own = load_tensors(path), self.network.state_dict()
+        weights = plain_weights(content)
+        if isinstance(content, dict) and PRETRAINED_KEY in content:
+            head = {name: tensor for name, tensor in own.items() if name.startswith("head.")}
+            load_strictly(self.network, weights | head, path)
+            logger.info("Loaded %d of %d tensors, all but the head's, from %s", len(weights), len(own), path)
+        else:
+            load_strictly(self.network, weights, path)
+            logger.info("Loaded all %d tensors from %s", len(weights), path)
         self.run.inherited_marks = read_trained_on(path.parent.parent)
-        logger.info("Loaded all %d tensors from %s", len(weights), path)

@@ -77,7 +77,7 @@ class Trainer(SupervisedTrainer):
             raise _diverged(self.state.iteration)
         if self.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_grad_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_grad_norm)
 
 
 def _diverged(step: int) -> Refusal:

@@ -43,7 +43,13 @@ def test_names_are_matched_as_whole_words(role, names):
     [
         ("HGG/Brats18_2013_2_1", "Brats18_2013_2_1", NAMES_2021, ".nii.gz", "Brats18_2013_2_1"),
         ("", "BraTS20_Training_001", NAMES_2021, ".nii", "BraTS20_Training_001"),
-        ("a/b/c", "BraTS-MEN-00004-000", ("-t1c", "-t1n", "-t2w", "-t2f", "-seg"), ".nii.gz", "BraTS-MEN-00004-000"),
+        (
+            "a/segmentation/c",
+            "BraTS-MEN-00004-000",
+            ("-t1c", "-t1n", "-t2w", "-t2f", "-seg"),
+            ".nii.gz",
+            "BraTS-MEN-00004-000",
+        ),
         ("José Müller 01", "", ("T1Gd", "T1", "t2", "Flair", "seg"), ".Nii.gz", "José Müller 01"),
         ("t1_study", "", ("t1ce", "t1", "t2", "flair", "seg"), ".NII.GZ", "t1_study"),
         ("p.1", "", ("T1_mprage_post", "T1_mprage", "T2_tse", "FLAIR_3d", "tumour mask"), ".nii", "p.1"),
@@ -105,7 +111,9 @@ def test_kaggle_wraps_files_in_folders_and_misnames_one_label(tmp_path):
     assert label.exists()
 
 
-@pytest.mark.parametrize("place", ["labels/p1.nii.gz", "annotations/p1_seg.nii.gz", "images/seg.nii.gz"])
+@pytest.mark.parametrize(
+    "place", ["labels/p1.nii.gz", "annotations/p1_seg.nii.gz", "images/seg.nii.gz", "images/p1_flair_seg.nii.gz"]
+)
 def test_a_label_may_lie_apart(tmp_path, place):
     image, tissues = phantom()
     save_case(tmp_path / "images", "p1", image)

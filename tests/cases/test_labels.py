@@ -6,7 +6,17 @@ import pytest
 
 from bundles.cases.labels import REGIONS, SCHEMES, regions_of, tissues_of
 from bundles.errors import Refusal
-from tests.support import LPS, NAMES_2021, NAMES_2023, assert_is_phantom, only_scan, phantom, renumbered, save_case
+from tests.support import (
+    LPS,
+    NAMES_2021,
+    NAMES_2023,
+    assert_is_phantom,
+    only_scan,
+    phantom,
+    renumbered,
+    save,
+    save_case,
+)
 
 
 def read(folder, case, values, labels=None, names=NAMES_2023):
@@ -99,3 +109,11 @@ def test_regions_nest_and_survive_every_scheme():
         "brats2024_ped": [0, 2, 4, 1],
         "msd": [0, 2, 1, 3],
     }
+
+
+def test_a_brats_id_proves_nothing_in_a_converted_dataset(tmp_path):
+    image, tissues = phantom()
+    save_case(tmp_path / "imagesTr", image=image, names=("_0000", "_0001", "_0002", "_0003"))
+    save(tmp_path / "labelsTr/BraTS-GLI-00000-000.nii.gz", renumbered(tissues, 2, 1, 3))
+    with pytest.raises(Refusal, match="nothing says which tissue"):
+        only_scan(tmp_path, ("T1c", "T1", "T2", "FLAIR"), with_label=True)

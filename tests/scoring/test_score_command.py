@@ -71,3 +71,10 @@ def test_a_misspelt_option_stops_the_command_before_it_runs(tmp_path):
     with pytest.raises(SystemExit):
         score(mask, mask, tmp_path / "out", "--label", "msd")
     assert not (tmp_path / "out").exists()
+
+
+def test_predictions_follow_the_dataset_json_among_them(tmp_path):
+    save(tmp_path / "true/a.nii.gz", phantom()[1])
+    save(tmp_path / "found/a.nii.gz", renumbered(phantom()[1], 2, 1, 3))
+    (tmp_path / "found/dataset.json").write_text('{"labels": {"edema": 1, "necrosis": 2, "enhancing": 3}}')
+    assert score(tmp_path / "found", tmp_path / "true", tmp_path / "out", "--labels", "brats2023").dice.min() == 1

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ import pytest
 import torch
 from monai.bundle import ConfigParser, load, verify_metadata, verify_net_in_out
 
-import bundles
 from bundles.cases.labels import TISSUE_NAMES
 from bundles.definition.recipes import RECIPES
 from bundles.definition.writer import write_configs
@@ -40,8 +40,8 @@ def test_committed_configs_are_the_writers(recipe, tmp_path):
     )
     assert written == committed
     assert (recipe.folder / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
-    named = set(re.findall(r'"_target_": "bundles\.([\w.]+)"', "".join(written.values())))
-    assert named == set(bundles.__all__)
+    for package, name in re.findall(r'"_target_": "(bundles|shared_networks)\.([\w.]+)"', "".join(written.values())):
+        assert name in import_module(package).__all__
 
 
 @each_bundle

@@ -77,3 +77,14 @@ def test_two_processes_share_three_cases_and_write_one_table(trained_run, tmp_pa
         assert (tmp_path / "two" / table).read_text() == (alone / table).read_text()
     for mask in alone.glob("*.nii.gz"):
         np.testing.assert_array_equal(voxels(tmp_path / "two" / mask.name), voxels(mask))
+
+
+def test_two_processes_pretrain(dataset, tmp_path):
+    settings = {"feature_size": 8, "roi_size": 32, "epochs": 1, "steps_per_epoch": 3, "device": "cpu"}
+    configs, root = ["pretrain.json", "multi_gpu_train.json"], ROOT / "swinvnetr_bundle"
+    result = torchrun("pretraining", configs, root, dataset_dir=dataset, output_dir=tmp_path, **settings)
+    assert result.returncode == 0, result.stderr
+    assert "  processes: 2\n" in result.stdout and result.stdout.count("Epoch 1/1: loss") == 1
+    (saved,) = weights(tmp_path, "pretrained.pt").values()
+    trained = weights(tmp_path, "checkpoints/last.pt")["network"]
+    torch.testing.assert_close(saved, {name: trained[f"network.{name}"] for name in saved})

@@ -61,14 +61,16 @@ def test_a_misspelt_setting_is_refused(dataset, tmp_path):
 
 
 @pytest.mark.parametrize("bundle", BUNDLES)
-def test_each_papers_recipe_trains(bundle, dataset, tmp_path):
-    made = workflow(bundle, "train.json", "paper.json", dataset_dir=str(dataset), output_dir=str(tmp_path), **TINY)
+def test_each_papers_recipe_trains(bundle, dataset, tmp_path, caplog):
+    settings = {"dataset_dir": str(dataset), "output_dir": str(tmp_path), "feature_size": 96}
+    made = workflow(bundle, "train.json", "paper.json", **TINY | settings)
     start = {name: tensor.clone() for name, tensor in made.trainer.network.state_dict().items()}
     made.run()
     (group,) = weights(tmp_path, "checkpoints/last.pt")["optimizer"]["param_groups"]
     recipe = group["initial_lr"], group["weight_decay"], made.trainer.loss_function.dice.squared_pred
     assert recipe == {"swinbts_bundle": (1e-4, 0, True), "swinvnetr_bundle": (4e-4, 1e-5, False)}[bundle]
     assert 0 < (weights(tmp_path)["head.expand.weight"] - start["head.expand.weight"]).abs().max() < 2 * recipe[0]
+    assert ("Loaded 160 of 273 tensors, all that Swin-T has" in caplog.text) == (bundle == "swinbts_bundle")
 
 
 def test_bad_cases_stop_the_run_before_the_first_step_and_may_be_mended(tmp_path):

@@ -1,0 +1,26 @@
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from bundles.cases.split import FOLDS
+from bundles.scoring.sheet import SCORES_TABLE, log_summary
+
+
+def crossvalidate(dataset_dir: str, output_dir: str, bundle: str, paper: bool = False, **settings: str) -> None:
+    """Trains all five folds into OUTPUT_DIR/fold_N, and pools their validation scores in one scores.csv.
+
+    Args:
+        dataset_dir: labelled cases.
+        output_dir: the same command resumes it.
+        bundle: swinbts_bundle, swinvnetr_bundle, or the folder of a bundle.
+        paper: use the published network and recipe.
+        settings: any setting of train.json, as in --epochs 20.
+    """
+    from bundles.commands.experiments import train_folds, training_options
+    from bundles.definition.recipes import bundle_folder
+
+    root, folder = bundle_folder(bundle), Path(output_dir).expanduser()
+    train_folds(root, paper, folder, range(FOLDS), training_options(root, settings) | {"dataset_dir": dataset_dir})
+    logging.getLogger(__name__).info("\nAll %d folds together:", FOLDS)
+    log_summary(pd.read_csv(folder / SCORES_TABLE), folder)

@@ -1,0 +1,88 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bundles.cases.split import FOLDS
+from bundles.errors import Refusal
+from bundles.scoring.sheet import SCORES_TABLE
+from bundles.tables import write_table
+
+logger = logging.getLogger(__name__)
+
+# A row's name is its folder, so tables in one output_dir share the full network's run.
+TABLES: dict[str, dict[str, dict[str, Any]]] = {
+    "swinbts": {"swinbts": {}},
+    "swinbts_table5": {
+        "swin_unet3d": {"use_nfce": False, "bottleneck": "none"},
+        "nfce": {"bottleneck": "none"},
+        "nfce_transformer": {"bottleneck": "transformer"},
+        "nfce_convolution": {"bottleneck": "convolution"},
+        "swinbts": {},
+    },
+    "swinbts_table6": {"depth_1": {"bottleneck_depth": 1}, "swinbts": {}, "depth_4": {"bottleneck_depth": 4}},
+    "swinbts_table7": {"swinbts": {}},
+    "swinvnetr": {"swinvnetr": {}},
+    "swinvnetr_ablation": {
+        "no_conv_block": {"use_conv_block": False},
+        "no_non_local": {"use_non_local": False},
+        "swinvnetr": {},
+    },
+}
+NOISE_SIGMAS = {"swinbts_table7": (1, 5)}
+PAPER_ORDER = ("ET", "TC", "WT")
+SHOWN = {"dice": 100, "iou": 100, "hd95": 1}  # percent, and millimetres
+
+
+def reproduce(
+    table: str, dataset_dir: str, output_dir: str, folds: str = "0", paper: bool = True, **settings: str
+) -> None:
+    """Trains and scores each row of one of the papers' tables, and writes OUTPUT_DIR/TABLE.csv.
+
+    Args:
+        table: swinbts, swinbts_table5, swinbts_table6, swinbts_table7, swinvnetr or swinvnetr_ablation.
+        dataset_dir: labelled cases.
+        output_dir: the same command resumes it.
+        folds: the validation folds, as in 0,1,2,3,4.
+        paper: false uses the bundle's narrow network and recipe.
+        settings: any setting of train.json, as in --epochs 20.
+    """
+    from bundles.commands.experiments import pool_scores, score_under_noise, train_folds, training_options
+    from bundles.definition.recipes import bundle_folder
+    from bundles.processes import on_first_process
+
+    if table not in TABLES:
+        raise Refusal(f"{table} is not a table. Choose one of {', '.join(TABLES)}.")
+    if not set(folds.split(",")) <= set(map(str, range(FOLDS))):
+        raise Refusal(f"folds is {folds}, but must list numbers from 0 to {FOLDS - 1}, as in 0,1.")
+    root, folder = bundle_folder(f"{table.split('_')[0]}_bundle"), Path(output_dir).expanduser()
+    options = training_options(root, settings) | {"dataset_dir": dataset_dir}
+    if varied := [name for name in options if any(name in variant for variant in TABLES[table].values())]:
+        raise Refusal(f"{table} varies {varied[0]} itself. Leave that setting out.")
+
+    rows = []
+    for name, variant in TABLES[table].items():
+        runs = train_folds(root, paper, folder / name, sorted(set(map(int, folds.split(",")))), options | variant)
+        rows.append(name)
+        for sigma in NOISE_SIGMAS.get(table, ()):
+            rows.append(f"{name}_noise_{sigma}")
+            pool_scores([score_under_noise(run, sigma, options) for run in runs], folder / rows[-1])
+    on_first_process(lambda: _summarise(folder, table, rows))
+
+
+def _summarise(folder: Path, table: str, names: list[str]) -> None:
+    rows = []
+    for name in names:
+        scores = pd.read_csv(folder / name / SCORES_TABLE, dtype={"case": str})
+        row: dict[str, Any] = {"model": name, "cases": scores["case"].nunique()}
+        for metric, scale in SHOWN.items():
+            for region in PAPER_ORDER:
+                values = scores[metric][scores["region"] == region] * scale
+                row[f"{metric}_{region.lower()}"] = f"{values.mean():.2f} ± {values.std(ddof=int(len(values) > 1)):.2f}"
+            row[f"{metric}_mean"] = f"{scores[metric].mean() * scale:.2f}"
+        rows.append(row)
+    path = folder / f"{table}.csv"
+    write_table(path, list(rows[0]), rows)
+    dice = pd.DataFrame(rows).filter(regex="^(model|cases|dice)").to_string(index=False)
+    logger.info("\nValidation Dice in percent, mean ± SD over cases. IoU and HD95 are in %s\n%s", path, dice)

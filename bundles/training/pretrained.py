@@ -1,0 +1,48 @@
+"""What a pre-training leaves: weights to start from, and pictures of its inpainting."""
+
+import logging
+import shlex
+
+import torch
+from einops import rearrange
+from ignite.engine import Events
+
+from bundles.definition.weights import PRETRAINED_FILE, PRETRAINED_KEY, save_tensors
+from bundles.processes import on_first_process
+from bundles.training.keeper import FolderKeeper
+from bundles.training.progress import Progress
+from bundles.training.run import Run
+from bundles.training.trainer import Trainer
+from shared_networks import PretextSwinVNETR
+
+logger = logging.getLogger(__name__)
+
+
+class PretrainingKeeper(FolderKeeper):
+    def __init__(self, run: Run, network: PretextSwinVNETR) -> None:
+        super().__init__(run)
+        self.network = network
+
+    def attach(self, engine: Trainer) -> None:
+        super().attach(engine)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: on_first_process(self._save))
+
+    def _save(self) -> None:
+        weights = {name: tensor.cpu() for name, tensor in self.network.network.state_dict().items()}
+        save_tensors(self.run.path / PRETRAINED_FILE, {PRETRAINED_KEY: weights})
+
+    def _farewell(self, engine: Trainer) -> None:
+        logger.info("\nTo train from these weights, add --init_weights %s", shlex.quote(str(self.run.path)))
+
+
+class PretrainingProgress(Progress):
+    """Adds a slice of each epoch's last crop to TensorBoard: a row per sequence, as hidden, inpainted and whole."""
+
+    def _epoch_done(self, engine: Trainer) -> None:
+        output = engine.state.output
+        whole, hidden = output["label"]["whole"][0], output["label"]["hidden"][0]
+        panels = torch.stack([output["image"][0], torch.where(hidden, output["pred"][0][0].detach(), whole), whole])
+        picture = rearrange(panels[..., whole.shape[-1] // 2].flip(-1), "panel c x y -> (c y) (panel x)")
+        scaled = ((picture - whole.min()) / (whole.max() - whole.min())).clamp(0, 1)
+        self._board.add_image("inpainting", scaled.float().cpu(), engine.state.iteration, dataformats="HW")
+        super()._epoch_done(engine)

@@ -1,0 +1,31 @@
+"""SwinVNETR with the heads of its three self-supervised tasks (section 5)."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from shared_networks.swinvnetr import SwinVNETR, TransposedHead
+
+ROTATIONS = 4
+EMBEDDING_WIDTH = 128
+
+
+class PretextSwinVNETR(nn.Module):
+    """Takes over `network`, whose segmentation head has no use here and is removed."""
+
+    def __init__(self, network: SwinVNETR, feature_size: int, in_channels: int = 4) -> None:
+        super().__init__()
+        del network.head
+        self.network = network
+        deepest = 8 * feature_size
+        self.inpainting = TransposedHead(feature_size, in_channels)
+        self.norm = nn.LayerNorm(deepest)
+        self.contrastive = nn.Linear(deepest, EMBEDDING_WIDTH)
+        self.rotation = nn.Linear(4 * deepest, ROTATIONS)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(B, C, X, Y, Z) -> the inpainted image, (B, 128) embeddings and (B, 4) rotation logits."""
+        deepest, skips = self.network.encode(image)
+        # The mean alone would hide which quadrant of the axial plane holds what.
+        quadrants = F.adaptive_avg_pool3d(self.norm(deepest).permute(0, 4, 1, 2, 3), (2, 2, 1))
+        inpainted = self.inpainting(self.network.decode(deepest, skips), list(image.shape[2:]))
+        return inpainted, self.contrastive(quadrants.mean(dim=(2, 3, 4))), self.rotation(quadrants.flatten(1))

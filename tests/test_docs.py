@@ -1,0 +1,47 @@
+"""Facts that the docs repeat are held to their definitions."""
+
+import json
+import re
+
+import pytest
+
+from bundles.cases.labels import SCHEMES, TISSUE_NAMES
+from bundles.commands.reproduce import TABLES
+from tests.support import BUNDLES, ROOT
+
+PAGES = {
+    path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*_bundle/docs/*.md"))
+}
+
+
+def test_the_table_of_label_schemes():
+    rows = re.findall(r"^\| `(\w+)`[^|]*((?:\|[^|\n]*){4})\|$", PAGES[ROOT / "docs/inputs.md"], re.MULTILINE)
+    documented = {name: [cell.strip() for cell in cells.split("|")[1:]] for name, cells in rows if name != "labels"}
+    assert documented == {
+        name: [TISSUE_NAMES.get(scheme.tissue_of.get(value), "") for value in range(1, 5)]
+        for name, scheme in SCHEMES.items()
+    }
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_every_setting_is_documented(bundle):
+    text = "".join(PAGES.values())
+    for path in (ROOT / bundle / "configs").glob("*.json"):
+        config = json.loads(path.read_text())
+        for name in (config.get("settings", {}) | config.get("+settings", {})).keys() & config.keys():
+            assert f"`{name}`" in text or f"--{name} " in text, name
+
+
+def test_every_table_has_its_command():
+    assert set(re.findall(r"`reproduce (\w+)", PAGES[ROOT / "docs/papers.md"])) == set(TABLES)
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
+                anchor
+            )
