@@ -17,7 +17,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     check_replaceable(path, columns)
     table = pd.DataFrame(list(rows), columns=list(columns), dtype=object).infer_objects()
     table = table.replace(f"^({FORMULA_START})", r"'\1", regex=True)
-    write_bytes(path, table.to_csv(index=False, float_format="%.6f", lineterminator="\n").encode())
+    write_bytes(path, table.to_csv(index=False, float_format="%.6f", lineterminator="\n").encode(errors="replace"))
 
 
 def read_table(path: Path) -> list[dict[str, str]]:

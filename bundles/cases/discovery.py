@@ -98,6 +98,7 @@ def checked_ids(cases: list[Case]) -> list[Case]:
             problem = f"{len(twins) + 1} cases have this id ({places}). Rename them, or give them ids in a table."
             case = Case(case.id, problem=problem, label_problem=problem)
         elif re.search(r"^\.|[/\\\x00-\x1f]", case.id) or len(os.fsencode(case.id)) > MAX_ID_BYTES:
-            case = replace(case, problem=f"its id cannot name a file. Use at most {MAX_ID_BYTES} letters and no slash.")
+            rule = f"at most {MAX_ID_BYTES} bytes, with no slash, tab, line break or leading dot"
+            case = replace(case, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
         checked.append(case)
     return checked

@@ -127,7 +127,7 @@ class Volume:
 def bounding_box(mask: np.ndarray, margin: int = 0) -> Box:
     """The smallest box around the non-zero voxels, widened within the array. Empty if there are none."""
     box = []
-    front = mask.any(axis=1)  # one pass serves two axes
+    front = np.asarray(mask.any(axis=1))  # one pass serves two axes
     for filled, size in zip(
         map(np.flatnonzero, (front.any(1), mask.any((0, 2)), front.any(0))), mask.shape, strict=True
     ):

@@ -27,7 +27,8 @@ def open_bundle(root: Path, configs: list[str], **settings: Any) -> ConfigWorkfl
     """What `monai.bundle run` builds, ready to run."""
     files = [str(root / "configs" / name) for name in configs]
     kind = "train" if "train" in configs[0] else "infer"
-    workflow = ConfigWorkflow(files, workflow_type=kind, **{"bundle_root": root} | settings)
+    settings.setdefault("bundle_root", root)
+    workflow = ConfigWorkflow(files, workflow_type=kind, **settings)
     workflow.initialize()
     return workflow
 

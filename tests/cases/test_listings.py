@@ -61,7 +61,7 @@ def test_tables_as_people_save_them(listing, name, text):
         ("t.csv", f"{HEADER}\n{ROW[3:]}", "line 2 has no case id"),
         ("t.csv", f"{HEADER}\n{ROW},more", "line 2 has more cells"),
         ("t.csv", f"{HEADER}\n{ROW}\n{ROW}", "2 cases have this id"),
-        ("t.csv", f"{HEADER}\n../{ROW}", "id cannot name a file"),
+        ("t.csv", f"{HEADER}\n../{ROW}", "id '../007' cannot name a file"),
         ("t.csv", f"{HEADER}\n{ROW.replace('c.nii', 'z.nii')}", "z.nii: there is no such file"),
         ("t.csv", f"{HEADER}\n{ROW.replace('é x/c.nii', '')}", "it has no T2"),
         ("t.yaml", "a: {T1: x}\na: {T1: y}", "a key is repeated"),
