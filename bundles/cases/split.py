@@ -3,7 +3,10 @@
 import hashlib
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+
+from scipy.cluster.hierarchy import DisjointSet
 
 from bundles.cases.case import Case, LazyCases
 from bundles.errors import Refusal
@@ -39,3 +42,12 @@ class Split:
 
     def _shuffled(self, patient: str) -> bytes:
         return hashlib.sha256(f"{self.seed}:{patient}".encode(errors="replace")).digest()
+
+
+def with_twins_joined(cases: Sequence[Case], fingerprints: Sequence[str]) -> list[Case]:
+    """Makes one patient of any who share a scan, as when two BraTS editions lie in one folder."""
+    patients = DisjointSet(case.patient for case in cases)
+    first_with: dict[str, str] = {}
+    for case, fingerprint in zip(cases, fingerprints, strict=True):
+        patients.merge(case.patient, first_with.setdefault(fingerprint, case.patient))
+    return [replace(case, declared_patient=min(patients.subset(case.patient))) for case in cases]

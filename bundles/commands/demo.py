@@ -12,7 +12,7 @@ EPOCHS = 4
 SYNTHETIC = "The scans are synthetic phantoms: the scores show that the pipeline works, not how it does on patients."
 
 
-def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: int = 800) -> None:
+def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: int = 600) -> None:
     """Trains a small network on synthetic phantoms, then segments and scores unseen ones.
 
     Args:

@@ -4,12 +4,16 @@ import logging
 import shlex
 import shutil
 import textwrap
+from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 from ignite.engine import Events
 
+from bundles.cases.case import LazyCases
+from bundles.cases.split import Split, with_twins_joined
 from bundles.definition.recipes import RECIPES
 from bundles.errors import Refusal
 from bundles.files import PARTIAL_PATTERN, write_json
@@ -21,7 +25,7 @@ from bundles.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
-class FolderKeeper:
+class FolderKeeper(ABC):
     """What training and pre-training share. `_begin` and `_farewell` run on the first process only."""
 
     def __init__(self, run: Run) -> None:
@@ -41,10 +45,24 @@ class FolderKeeper:
         on_first_process(lambda: self._claim(engine))
         entries = on_first_process(lambda: run.training.cache.prepare(items, run.cache_folder))
         run.training.entries, run.validation.entries = entries[:count], entries[count:]
+        if isinstance(run.training.data, LazyCases):  # the split is ours, and not one that the caller gave
+            self._keep_twins_together(entries)
         on_first_process(run.check_same_cases if on_first_process(lambda: run.has_checkpoint) else self._begin)
         if rank() == 0:
-            logger.info("Training on %d case(s) and validating on %d, into %s", count, len(entries) - count, path)
+            sizes = len(run.training), len(run.validation)
+            logger.info("Training on %d case(s) and validating on %d, into %s", *sizes, path)
             _warn_about(run.training.entries, run.validation.entries)
+
+    def _keep_twins_together(self, entries: list[CachedCase]) -> None:
+        """Only now that the scans are read can one under two ids be kept from both training and validating."""
+        run, by_id = self.run, {entry.case.id: entry for entry in sorted(entries, key=lambda entry: entry.case.id)}
+        fingerprints = [entry.fingerprint for entry in by_id.values()]
+        if len(set(fingerprints)) < len(entries):
+            cases = with_twins_joined([entry.case for entry in by_id.values()], fingerprints)
+            split = Split(cases, run.settings.fold, run.settings.seed)
+            with suppress(Refusal):  # too few distinct scans to split, which the warning then names
+                run.training.entries = [by_id[case.id] for case in split.training]
+                run.validation.entries = [by_id[case.id] for case in split.validation]
 
     def _claim(self, engine: Trainer) -> None:
         run = self.run
@@ -79,8 +97,9 @@ class FolderKeeper:
         if self.run.settings.cache_dir is None:
             shutil.rmtree(self.run.cache_folder)
 
+    @abstractmethod
     def _farewell(self, engine: Trainer) -> None:
-        raise NotImplementedError
+        """Says what to do with the finished run."""
 
 
 def _print_settings(run: Run, engine: Trainer) -> None:

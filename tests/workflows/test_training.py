@@ -12,7 +12,20 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bundles
 from bundles.cases.discovery import find_cases
-from tests.support import BUNDLES, ROOT, TINY, options, phantom, python, save, save_dataset, train, weights, workflow
+from tests.support import (
+    BUNDLES,
+    ROOT,
+    TINY,
+    options,
+    phantom,
+    python,
+    save,
+    save_case,
+    save_dataset,
+    train,
+    weights,
+    workflow,
+)
 
 
 def test_a_run_learns_and_records_what_it_measured(trained_run):
@@ -100,6 +113,16 @@ def test_fold_all_trains_on_every_case(dataset, tmp_path):
     split = json.loads((train(dataset, tmp_path, fold="all") / "split.json").read_text())
     assert (len(split["training"]), split["validation"]) == (6, [])
     torch.testing.assert_close(weights(tmp_path), dict(weights(tmp_path, "checkpoints/last.pt")["network"]))
+
+
+def test_one_scan_under_two_ids_never_both_trains_and_validates(tmp_path):
+    data = save_dataset(tmp_path / "data", range(6))
+    for seed in range(6):
+        image, tissues = phantom(seed)
+        save_case(data, f"BraTS-SSA-{seed:05d}-000", image[:, ::-1] * 2, tissues[::-1], np.diag([1.0, -1, 1, 1]))
+    split = json.loads((train(data, tmp_path / "run") / "split.json").read_text())
+    trained, validated = ([name[10:] for name in split[part]] for part in ("training", "validation"))
+    assert (len(trained), len(validated)) == (8, 4) and not set(trained) & set(validated)
 
 
 def test_the_best_weights_are_kept_and_not_the_last(dataset, tmp_path):
