@@ -19,13 +19,16 @@ class PretextSwinVNETR(nn.Module):
         deepest = 8 * feature_size
         self.inpainting = TransposedHead(feature_size, in_channels)
         self.norm = nn.LayerNorm(deepest)
-        self.contrastive = nn.Linear(deepest, EMBEDDING_WIDTH)
+        # Without the batch's mean taken out, all embeddings start alike and barely move apart.
+        self.contrastive = nn.Sequential(
+            nn.BatchNorm1d(deepest, track_running_stats=False), nn.Linear(deepest, EMBEDDING_WIDTH, bias=False)
+        )
         self.rotation = nn.Linear(4 * deepest, ROTATIONS)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(B, C, X, Y, Z) -> the inpainted image, (B, 128) embeddings and (B, 4) rotation logits."""
         deepest, skips = self.network.encode(image)
-        # The mean alone would hide which quadrant of the axial plane holds what.
+        # Rotation is a mean of votes by the axial plane's quadrants, as one pooled vector would hide what is where.
         quadrants = F.adaptive_avg_pool3d(self.norm(deepest).permute(0, 4, 1, 2, 3), (2, 2, 1))
         inpainted = self.inpainting(self.network.decode(deepest, skips), list(image.shape[2:]))
-        return inpainted, self.contrastive(quadrants.mean(dim=(2, 3, 4))), self.rotation(quadrants.flatten(1))
+        return inpainted, self.contrastive(quadrants.mean(dim=(2, 3, 4))), self.rotation(quadrants.flatten(1) / 4)

@@ -86,7 +86,14 @@ SWINVNETR = Recipe(
         "epochs": 450,
         "steps_per_epoch": 1000,
     },
-    pretraining={"fold": "all", "learning_rate": 4e-4, "weight_decay": 1e-5, "warmup_steps": 500, "epochs": 40},
+    pretraining={
+        "roi_size": [128, 128, 16],  # a small cube of brain does not show how it is turned
+        "fold": "all",
+        "learning_rate": 4e-4,
+        "weight_decay": 1e-5,
+        "warmup_steps": 500,
+        "epochs": 40,
+    },
 )
 
 RECIPES = {recipe.architecture: recipe for recipe in (SWINBTS, SWINVNETR)}
