@@ -14,10 +14,11 @@ class PretextSwinVNETR(nn.Module):
 
     def __init__(self, network: SwinVNETR, feature_size: int, in_channels: int = 4) -> None:
         super().__init__()
-        del network.head
         self.network = network
         deepest = 8 * feature_size
-        self.inpainting = TransposedHead(feature_size, in_channels)
+        self.inpainting = TransposedHead(feature_size, network.head.classify.in_features, in_channels)
+        del network.head
+        network.detail = None
         self.norm = nn.LayerNorm(deepest)
         # Without the batch's mean taken out, all embeddings start alike and barely move apart.
         self.contrastive = nn.Sequential(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shared_networks.bottlenecks import Bottleneck
+from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.nfce import NFCE
 from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
@@ -30,6 +31,8 @@ class SwinBTS(nn.Module):
         dropout: rate after each attention and MLP.
         drop_path: stochastic depth of the deepest Swin block. It rises from 0 at the first.
         use_checkpoint: recompute Swin blocks in the backward pass, to save memory.
+        head_width: channels of each voxel in the head. As published, `feature_size`.
+        use_detail_path: our addition, for sharper edges.
     """
 
     def __init__(
@@ -44,6 +47,8 @@ class SwinBTS(nn.Module):
         dropout: float = 0.0,
         drop_path: float = 0.1,
         use_checkpoint: bool = False,
+        head_width: int | None = None,
+        use_detail_path: bool = False,
     ) -> None:
         super().__init__()
         check_feature_size(feature_size)
@@ -61,7 +66,8 @@ class SwinBTS(nn.Module):
             nn.Identity() if bottleneck == "none" else Bottleneck(bottleneck, 2 * widths[-1], bottleneck_depth, dropout)
         )
         self.decoder = nn.ModuleList(Up(stage(level), widths[level], use_nfce) for level in reversed(levels))
-        self.head = ExpandingHead(feature_size, out_channels)
+        self.head = ExpandingHead(feature_size, head_width or feature_size, out_channels)
+        self.detail = DetailPath(feature_size, in_channels, out_channels) if use_detail_path else None
 
     def forward(self, image: Tensor) -> Tensor:
         """(B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z) logits."""
@@ -73,7 +79,8 @@ class SwinBTS(nn.Module):
         x = self.bottleneck(x)
         for up in self.decoder:
             x = up(x, skips.pop())
-        return self.head(x, list(image.shape[2:]))
+        logits = self.head(x, list(image.shape[2:]))
+        return logits if self.detail is None else logits + self.detail(x, image)
 
 
 class Down(nn.Module):
@@ -114,19 +121,18 @@ class ExpandingHead(nn.Module):
     folded into one small map, and the full-resolution features are made only to measure their spread.
     """
 
-    def __init__(self, width: int, out_channels: int) -> None:
+    def __init__(self, width: int, voxel_width: int, out_channels: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.expand = nn.Linear(width, PATCH_SIZE**3 * width, bias=False)
-        self.voxel_norm = nn.LayerNorm(width)
-        self.classify = nn.Linear(width, out_channels, bias=False)
+        self.expand = nn.Linear(width, PATCH_SIZE**3 * voxel_width, bias=False)
+        self.voxel_norm = nn.LayerNorm(voxel_width)
+        self.classify = nn.Linear(voxel_width, out_channels, bias=False)
         self.to_volume = PatchesToVolume()
 
     def forward(self, x: Tensor, size: list[int]) -> Tensor:
         """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
         x = self.norm(x)
-        width = x.shape[-1]
-        expand = self.expand.weight.unflatten(0, [-1, width])  # (voxel, C, C)
+        expand = self.expand.weight.unflatten(0, [-1, self.classify.in_features])  # (voxel, voxel_width, C)
         centred = expand - expand.mean(dim=1, keepdim=True)
         folded = (self.classify.weight * self.voxel_norm.weight) @ centred  # (voxel, out, C)
         tokens, maps = x.flatten(0, 3), (centred.flatten(0, 1), folded.flatten(0, 1))
@@ -138,7 +144,7 @@ class ExpandingHead(nn.Module):
 
     def _voxel_logits(self, tokens: Tensor, centred: Tensor, folded: Tensor) -> Tensor:
         """(N, C) -> (N, 64·out_channels)."""
-        width = tokens.shape[1]
+        width = self.classify.in_features
         length = torch.linalg.vector_norm(F.linear(tokens, centred).unflatten(1, [-1, width]), dim=-1, keepdim=True)
         scale = torch.rsqrt(length.float().square() / width + self.voxel_norm.eps)
         logits = F.linear(tokens, folded).unflatten(1, [scale.shape[1], -1])

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shared_networks.conv_block import ConvBlock
+from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.non_local import NonLocalBlock
 from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
@@ -30,6 +31,8 @@ class SwinVNETR(nn.Module):
         use_non_local: the non-local block that ends the encoder.
         dropout: rate after each attention and MLP.
         use_checkpoint: recompute Swin blocks in the backward pass, to save memory.
+        head_width: channels of each voxel in the head. As published, 32.
+        use_detail_path: our addition, for sharper edges.
     """
 
     def __init__(
@@ -42,6 +45,8 @@ class SwinVNETR(nn.Module):
         use_non_local: bool = True,
         dropout: float = 0.0,
         use_checkpoint: bool = False,
+        head_width: int | None = None,
+        use_detail_path: bool = False,
     ) -> None:
         super().__init__()
         check_feature_size(feature_size)
@@ -57,12 +62,15 @@ class SwinVNETR(nn.Module):
             self.encoder.append(Down(Downsample(widths[level - 1], widths[level], 2), stage(level)))
         self.non_local = NonLocalBlock(widths[-1]) if use_non_local else nn.Identity()
         self.decoder = nn.ModuleList(Up(stage(level), widths[level]) for level in reversed(range(len(DEPTHS) - 1)))
-        self.head = TransposedHead(feature_size, out_channels)
+        self.head = TransposedHead(feature_size, head_width or VOXEL_WIDTH, out_channels)
+        self.detail = DetailPath(feature_size, in_channels, out_channels) if use_detail_path else None
 
     def forward(self, image: Tensor) -> Tensor:
         """(B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z) logits."""
         x, skips = self.encode(image)
-        return self.head(self.decode(x, skips), list(image.shape[2:]))
+        x = self.decode(x, skips)
+        logits = self.head(x, list(image.shape[2:]))
+        return logits if self.detail is None else logits + self.detail(x, image)
 
     def encode(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
         """(B, in_channels, X, Y, Z) -> (B, X/32, Y/32, Z/32, 8C) and the skips, finest first."""
@@ -123,13 +131,13 @@ class Up(nn.Module):
 class TransposedHead(nn.Module):
     """A 4³ transposed convolution, LayerNorm, PReLU and a 1³ convolution."""
 
-    def __init__(self, width: int, out_channels: int) -> None:
+    def __init__(self, width: int, voxel_width: int, out_channels: int) -> None:
         super().__init__()
-        self.expand = nn.Linear(width, PATCH_SIZE**3 * VOXEL_WIDTH, bias=False)
-        self.bias = nn.Parameter(torch.zeros(VOXEL_WIDTH))
-        self.norm = nn.LayerNorm(VOXEL_WIDTH)
+        self.expand = nn.Linear(width, PATCH_SIZE**3 * voxel_width, bias=False)
+        self.bias = nn.Parameter(torch.zeros(voxel_width))
+        self.norm = nn.LayerNorm(voxel_width)
         self.activation = nn.PReLU()
-        self.classify = nn.Linear(VOXEL_WIDTH, out_channels)
+        self.classify = nn.Linear(voxel_width, out_channels)
         self.to_volume = PatchesToVolume()
 
     def forward(self, x: Tensor, size: list[int]) -> Tensor:

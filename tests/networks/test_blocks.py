@@ -169,14 +169,14 @@ def test_mlp():
 
 @pytest.mark.usefixtures("_with_and_without_gradients")
 def test_swinbts_head_equals_its_unfolded_form():
-    head, x = randomised(ExpandingHead(16, 3)), tokens(9, 8, 10, 16)
+    head, x = randomised(ExpandingHead(16, 12, 3)), tokens(9, 8, 10, 16)
     expected = head.classify(head.voxel_norm(transposed(head.norm(x), head.expand, None, 4))).movedim(-1, 1)
     torch.testing.assert_close(head(x, [35, 32, 38]), expected[:, :, :35, :, :38], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.usefixtures("_with_and_without_gradients")
 def test_swinvnetr_head_equals_its_plain_form():
-    head, x = randomised(TransposedHead(16, 3)), tokens(9, 8, 10, 16)
+    head, x = randomised(TransposedHead(16, 12, 3)), tokens(9, 8, 10, 16)
     expected = head.classify(head.activation(head.norm(transposed(x, head.expand, head.bias, 4)))).movedim(-1, 1)
     torch.testing.assert_close(head(x, [35, 32, 38]), expected[:, :, :35, :, :38])
 
