@@ -1,16 +1,20 @@
 """Makes a Case from the files that belong to one exam."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bundles.cases.case import Case
 from bundles.cases.declarations import Declaration
+from bundles.cases.readers import read_header
 from bundles.cases.sequences import LABEL, SEQUENCES
+from bundles.cases.stamp import STUDY_STAMP
 from bundles.errors import Refusal, about
 
 STACK = "stack"  # the role of a file that holds all four sequences
 NUMBERED = tuple(f"{index:04d}" for index in range(len(SEQUENCES)))  # the roles of nnU-Net's files
+WITH_THREE = "To segment from the other three, add --allow_missing true."
 
 
 @dataclass
@@ -43,14 +47,19 @@ def bind(exam: Exam, declaration: Declaration, sequence_order: tuple[str, ...] |
         warnings=tuple(exam.warnings),
     )
     try:
-        return replace(case, sources=_sources(exam, declaration, sequence_order))
+        found = _sources(exam, declaration, sequence_order)
     except Refusal as refusal:
         return replace(case, problem=str(refusal))
+    missing = [sequence for sequence in SEQUENCES if sequence not in found]
+    if len(missing) > 1:
+        return replace(case, problem=_lacking(exam, missing))
+    case = replace(case, sources=tuple(found.values()))
+    return replace(case, missing=missing[0], problem=f"{_lacking(exam, missing)} {WITH_THREE}") if missing else case
 
 
 def _sources(
     exam: Exam, declaration: Declaration, sequence_order: tuple[str, ...] | None
-) -> tuple[tuple[Path, int | None], ...]:
+) -> dict[str, tuple[Path, int | None]]:
     scans = {role: paths for role, paths in exam.files.items() if role != LABEL}
     found: dict[str, list[tuple[Path, int | None]]] = {sequence: [] for sequence in SEQUENCES}
     for role, paths in scans.items():
@@ -59,7 +68,7 @@ def _sources(
                 if role in SEQUENCES:
                     found[role].append((path, None))
                 elif role == STACK:
-                    for index, sequence in enumerate(declaration.order(sequence_order)):
+                    for index, sequence in enumerate(_stack_order(path, declaration, sequence_order)):
                         found[sequence].append((path, index))
                 elif role in NUMBERED:
                     found[declaration.order(sequence_order)[int(role)]].append((path, None))
@@ -68,13 +77,22 @@ def _sources(
     for sequence, sources in found.items():
         if len(sources) > 1:
             raise Refusal(_doubled(f"files for {sequence}", [path for path, _ in sources]))
-    if missing := [sequence for sequence, sources in found.items() if not sources]:
-        present = ", ".join(path.name for paths in exam.files.values() for path in paths) or "no file"
-        raise Refusal(
-            f"it has no {' or '.join(missing)}: found {present} in {exam.folder}. "
-            f"Add what is missing, under a name such as {exam.id}_{missing[0]}.nii.gz, or list the files in a table."
-        )
-    return tuple(sources[0] for sources in found.values())
+    return {sequence: sources[0] for sequence, sources in found.items() if sources}
+
+
+def _stack_order(path: Path, declaration: Declaration, sequence_order: tuple[str, ...] | None) -> tuple[str, ...]:
+    with suppress(Refusal):  # reading the scan will say what is wrong with the file
+        if read_header(path).description == STUDY_STAMP:
+            return SEQUENCES
+    return declaration.order(sequence_order)
+
+
+def _lacking(exam: Exam, missing: list[str]) -> str:
+    present = ", ".join(path.name for paths in exam.files.values() for path in paths) or "no file"
+    return (
+        f"it has no {' or '.join(missing)}: found {present} in {exam.folder}. "
+        f"Add what is missing, under a name such as {exam.id}_{missing[0]}.nii.gz, or list the files in a table."
+    )
 
 
 def _doubled(what: str, paths: list[Path]) -> str:

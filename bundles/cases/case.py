@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bundles.cases.labels import LabelScheme
+from bundles.cases.sequences import SEQUENCES
 
 
 @dataclass(frozen=True)
 class Case:
     id: str
-    # In the order of SEQUENCES: each one's file, and its index there if the file holds all four.
+    # In the order of `sequences`: each one's file, and its index there if the file holds all four.
     sources: tuple[tuple[Path, int | None], ...] = ()
     label: Path | None = None
     declared_scheme: LabelScheme | None = None
@@ -22,6 +23,16 @@ class Case:
     problem: str | None = None  # why it cannot be read
     label_problem: str | None = None  # why its label cannot be, which matters only where one is needed
     warnings: tuple[str, ...] = ()
+    missing: str | None = None  # the one sequence that it lacks, where that is its only problem
+
+    @property
+    def sequences(self) -> tuple[str, ...]:
+        return tuple(name for name in SEQUENCES if name != self.missing)
+
+    def without(self, sequence: str) -> "Case":
+        """A complete case, as if it lacked one sequence."""
+        kept = tuple(source for name, source in zip(SEQUENCES, self.sources, strict=True) if name != sequence)
+        return replace(self, sources=kept, missing=sequence, problem=f"its {sequence} is withheld.")
 
     @property
     def patient(self) -> str:

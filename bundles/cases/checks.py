@@ -40,7 +40,7 @@ def check_sequences(images: Mapping[str, np.ndarray], files: Mapping[str, str], 
     for (first, second), likeness in correlation.items():
         if likeness > SAME_CONTENT:
             raise Refusal(f"{files[first]} and {files[second]} have the same content. Replace the copy.")
-    if correlation["T1", "FLAIR"] < correlation["T1", "T2"]:
+    if {"T1", "T2", "FLAIR"} <= images.keys() and correlation["T1", "FLAIR"] < correlation["T1", "T2"]:
         if check_swaps:
             raise Refusal(
                 f"{files['T2']} and {files['FLAIR']} look swapped: T1 correlates {correlation['T1', 'T2']:.2f} with "
@@ -48,7 +48,7 @@ def check_sequences(images: Mapping[str, np.ndarray], files: Mapping[str, str], 
                 "Swap their names or, if you have looked and they are right, add --check_swaps false."
             )
         warnings.append("T2 and FLAIR may be swapped")
-    if _bright_tail(values["T1c"]) < _bright_tail(values["T1"]):
+    if {"T1c", "T1"} <= images.keys() and _bright_tail(values["T1c"]) < _bright_tail(values["T1"]):
         warnings.append("T1 and T1c may be swapped")
     return [*warnings, *_misregistered(images, sample)]
 
@@ -73,19 +73,20 @@ def _bright_tail(values: np.ndarray) -> float:
 
 
 def _misregistered(images: Mapping[str, np.ndarray], sample: np.ndarray) -> Iterator[str]:
-    """Names each sequence that matches the T1c better once it is moved."""
-    shape = images["T1c"].shape
+    """Names each sequence that matches the first better once it is moved."""
+    first, *others = images
+    shape = images[first].shape
     points = np.array(np.unravel_index(sample, shape))
     shifts = PROBE_MM * np.vstack([np.zeros((1, 3), int), np.eye(3, dtype=int), -np.eye(3, dtype=int)])
     probes = np.array([np.ravel_multi_index(tuple(points + shift[:, None]), shape, mode="clip") for shift in shifts])
-    for name in (name for name in images if name != "T1c"):
+    for name in others:
         moved = images[name].ravel()[probes]
         usable = np.isfinite(moved).all(axis=0)
         if usable.any():
-            fixed = _binned(images["T1c"].ravel()[sample[usable]])
+            fixed = _binned(images[first].ravel()[sample[usable]])
             information = [_mutual_information(fixed, row) for row in _binned(moved[:, usable])]
             if max(information[1:]) > MAX_INFORMATION_GAIN * information[0]:
-                yield f"{name} may be a few millimetres off the T1c"
+                yield f"{name} may be a few millimetres off the {first}"
 
 
 def _binned(values: np.ndarray) -> np.ndarray:

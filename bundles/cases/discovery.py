@@ -99,6 +99,6 @@ def checked_ids(cases: list[Case]) -> list[Case]:
             case = Case(case.id, problem=problem, label_problem=problem)
         elif re.search(r"^\.|[/\\\x00-\x1f]", case.id) or len(os.fsencode(case.id)) > MAX_ID_BYTES:
             rule = f"at most {MAX_ID_BYTES} bytes, with no slash, tab, line break or leading dot"
-            case = replace(case, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
+            case = replace(case, missing=None, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
         checked.append(case)
     return checked

@@ -9,7 +9,7 @@ from pathlib import Path
 from bundles.cases.binding import STACK, Exam
 from bundles.cases.readers import read_header
 from bundles.cases.sequences import LABEL, SEQUENCES, ParsedName, image_stem, parse_name
-from bundles.cases.stamp import VOLUMES_TABLE, Stamp
+from bundles.cases.stamp import MAPS_FOLDER, VOLUMES_TABLE, Stamp
 from bundles.errors import Refusal
 
 LABEL_FOLDER = re.compile(r"labels(tr|ts|val?)?|label|masks?|segs?|segmentations?|gt", re.IGNORECASE)
@@ -26,6 +26,8 @@ def image_files(root: Path) -> Iterator[tuple[Path, str, Path]]:
         folder = Path(top)
         above = {place.resolve() for place in (folder, *folder.parents)}  # links to these would loop
         folders[:] = sorted(name for name in folders if _visible(name) and (folder / name).resolve() not in above)
+        if VOLUMES_TABLE in names and MAPS_FOLDER in folders:  # our own heat maps
+            folders.remove(MAPS_FOLDER)
         for path in (folder / name for name in sorted(names) if _visible(name)):
             if (stem := image_stem(path)) is not None:
                 wrapper = image_stem(folder)

@@ -1,25 +1,29 @@
 """NRRD and MHA through ITK, which takes seconds to load: import this module only when a file needs it."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import itk
 import numpy as np
 from nibabel.affines import from_matvec
 
+from bundles.cases.grid import Volume
 from bundles.cases.image_file import Header, ImageFile, checked_grid, count_channels, no_orientation, unreadable
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+DESCRIPTION_KEY = "bundles_stamp"
 
 _lazy_loading = threading.Lock()  # ITK loads its modules on first use
 
 
 def read_header(path: Path) -> Header:
     with _opened(path) as header:
-        return Header(count_channels(_shape(header)))
+        return Header(count_channels(_shape(header)), _description(header))
 
 
 def read_image(path: Path) -> ImageFile:
@@ -38,7 +42,26 @@ def read_image(path: Path) -> ImageFile:
         reader.Update()
         data = itk.array_from_image(reader.GetOutput())
         data = data.transpose(2, 1, 0, 3) if is_vector else data.T
-        return ImageFile(data.reshape((*shape[:3], channels)), grid)
+        return ImageFile(data.reshape((*shape[:3], channels)), grid, _description(header))
+
+
+def as_nrrd(volume: Volume, description: str) -> bytes:
+    """A fourth axis becomes the components of each voxel."""
+    data, lps = volume.data, LPS_TO_RAS @ volume.grid.affine
+    with _lazy_loading, TemporaryDirectory() as folder:
+        voxels = np.ascontiguousarray(data.swapaxes(0, 2), np.float32 if data.ndim == 4 else data.dtype)
+        image = itk.image_from_array(voxels, ttype=itk.VectorImage[itk.F, 3] if data.ndim == 4 else None)
+        image.SetSpacing(volume.grid.spacing.tolist())
+        image.SetOrigin(lps[:3, 3].tolist())
+        image.SetDirection(itk.matrix_from_array(np.ascontiguousarray(lps[:3, :3] / volume.grid.spacing)))
+        image[DESCRIPTION_KEY] = description
+        itk.imwrite(image, str(path := Path(folder, "image.nrrd")), compression=True)
+        return path.read_bytes()
+
+
+def _description(header: Any) -> str:
+    fields = header.GetMetaDataDictionary()
+    return str(fields[DESCRIPTION_KEY]) if fields.HasKey(DESCRIPTION_KEY) else ""
 
 
 @contextmanager
@@ -50,7 +73,8 @@ def _opened(path: Path) -> Iterator[Any]:
             header.ReadImageInformation()
             yield header
         except RuntimeError as error:
-            raise unreadable(str(error).strip().splitlines()[-1]) from None
+            # ITK quotes the header, which may name a patient, and this reason goes into reports.
+            raise unreadable(re.sub(r'".*"', '"…"', str(error).strip().splitlines()[-1])) from None
 
 
 def _shape(header: Any) -> list[int]:

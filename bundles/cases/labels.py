@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bundles.cases.sequences import CONTRAST
 from bundles.errors import Refusal
 
 BACKGROUND, NECROSIS, OEDEMA, ENHANCING = range(4)
@@ -12,6 +13,7 @@ TISSUE_NAMES = {BACKGROUND: "background", NECROSIS: "necrosis", OEDEMA: "edema",
 
 REGIONS = {"TC": (NECROSIS, ENHANCING), "WT": (NECROSIS, OEDEMA, ENHANCING), "ET": (ENHANCING,)}
 """In the order of the networks' output channels."""
+PAPER_ORDER = ("ET", "TC", "WT")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,11 @@ def scheme_named(name: object) -> LabelScheme:
     if (scheme := SCHEMES.get(ALIASES.get(key, key))) is None:
         raise Refusal(f"{name!r} is not a label scheme. Choose one of {', '.join(SCHEMES)}.")
     return scheme
+
+
+def assessable(region: str, missing: str | None) -> bool:
+    """Nothing can be said of enhancement without the scan that shows it."""
+    return (region, missing) != ("ET", CONTRAST)
 
 
 def regions_of(tissues: np.ndarray) -> np.ndarray:

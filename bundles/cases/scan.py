@@ -12,29 +12,39 @@ from bundles.cases.foreground import MAX_BRAIN_MM, Foreground, find_foreground, 
 from bundles.cases.grid import Grid, Volume
 from bundles.cases.label_maps import LabelMap, read_label_map
 from bundles.cases.readers import read_image
-from bundles.cases.sequences import SEQUENCES
+from bundles.cases.sequences import CONTRAST, SEQUENCES
 from bundles.errors import Refusal, about
+
+NO_CONTRAST = f"{CONTRAST} is missing, so enhancing tumour is not assessable and the whole core is labelled necrosis"
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
     image: np.ndarray  # (4, X, Y, Z) float32 in the order of SEQUENCES, NaN where a sequence has no brain
     grid: Grid
-    input_grid: Grid  # the T1c's, which outputs return to
+    input_grid: Grid  # the T1c's, or without one the T1's, which outputs return to
     label: LabelMap | None
     warnings: tuple[str, ...]
     fingerprint: str
+    missing: str | None = None
 
 
-def read_scan(case: Case, *, with_label: bool = False, labels: str | None = None, check_swaps: bool = True) -> Scan:
+def read_scan(
+    case: Case,
+    *,
+    with_label: bool = False,
+    labels: str | None = None,
+    check_swaps: bool = True,
+    allow_missing: bool = False,
+) -> Scan:
     with about(f"Case {case.id}"):
-        if case.problem:
+        if case.problem and not (allow_missing and case.missing):
             raise Refusal(case.problem)
-        files = {name: f"{name} ({path})" for name, (path, _) in zip(SEQUENCES, case.sources, strict=True)}
-        foregrounds, grids, warnings = _read_sequences(case, files)
+        files = {name: f"{name} ({path})" for name, (path, _) in zip(case.sequences, case.sources, strict=True)}
+        foregrounds, grids, warnings = _read_sequences(case, files, allow_missing)
         grid = _working_grid(foregrounds, files)
         image = np.stack([foreground.on(grid) for foreground in foregrounds.values()])
-        warnings += check_sequences(dict(zip(SEQUENCES, image, strict=True)), files, check_swaps)
+        warnings += check_sequences(dict(zip(foregrounds, image, strict=True)), files, check_swaps)
 
         brain = Volume(np.isfinite(image).any(axis=0), grid)
         for name, foreground in foregrounds.items():
@@ -43,7 +53,11 @@ def read_scan(case: Case, *, with_label: bool = False, labels: str | None = None
                     raise not_finite_in_brain(count)
         label = _aligned_label(case, labels, grids, brain) if with_label else None
     noted = (*case.warnings, *warnings, *(label.warnings if label else ()))
-    return Scan(image, grid, grids[0], label, noted, _fingerprint(image[0]))
+    fingerprint, missing = _fingerprint(image[0]), next((name for name in SEQUENCES if name not in foregrounds), None)
+    if missing:
+        image = np.insert(image, SEQUENCES.index(missing), np.nan, axis=0)
+        noted = (NO_CONTRAST if missing == CONTRAST else f"{missing} is missing", *noted)
+    return Scan(image, grid, grids[0], label, noted, fingerprint, missing)
 
 
 def _fingerprint(t1c: np.ndarray) -> str:
@@ -52,10 +66,13 @@ def _fingerprint(t1c: np.ndarray) -> str:
     return hashlib.sha256(np.packbits(sample[1:] > sample[:-1]).tobytes()).hexdigest()[:16]
 
 
-def _read_sequences(case: Case, files: dict[str, str]) -> tuple[dict[str, Foreground], list[Grid], list[str]]:
+def _read_sequences(
+    case: Case, files: dict[str, str], allow_missing: bool
+) -> tuple[dict[str, Foreground], list[Grid], list[str]]:
     read = lru_cache(maxsize=1)(read_image)  # a 4D file is read once
     foregrounds, grids, warnings = {}, [], []
-    for name, (path, index) in zip(SEQUENCES, case.sources, strict=True):
+    may_be_blank = allow_missing and not case.missing  # archives often fill a gap with zeros
+    for name, (path, index) in zip(case.sequences, case.sources, strict=True):
         image = read(path)
         channels, expected = image.data.shape[3], 1 if index is None else len(SEQUENCES)
         if channels != expected:
@@ -63,6 +80,9 @@ def _read_sequences(case: Case, files: dict[str, str]) -> tuple[dict[str, Foregr
                 f"{path} holds {channels} volume(s), not {expected}. "
                 f"Give a folder with one file for each of {', '.join(SEQUENCES)}, or one 4D file with all four."
             )
+        if may_be_blank and not image.data[..., index or 0].any():
+            may_be_blank = False
+            continue
         with about(files[name]):
             foregrounds[name] = find_foreground(Volume(image.data[..., index or 0], image.grid))
         grids.append(image.grid)
@@ -71,11 +91,12 @@ def _read_sequences(case: Case, files: dict[str, str]) -> tuple[dict[str, Foregr
 
 
 def _working_grid(foregrounds: dict[str, Foreground], files: dict[str, str]) -> Grid:
-    """Anchored on the T1c's brain, so that padding, cropping and axis order cannot move it."""
-    anchor = foregrounds["T1c"].tissue.grid.canonical().at_one_mm()
+    """Anchored on the first sequence's brain, so that padding, cropping and axis order cannot move it."""
+    first = next(iter(foregrounds))
+    anchor = foregrounds[first].tissue.grid.canonical().at_one_mm()
     for name, foreground in foregrounds.items():
         if max(anchor.around(anchor, foreground.tissue.grid).shape) > 1.1 * MAX_BRAIN_MM:
-            raise not_aligned(files["T1c"], files[name], "their brains are far apart")
+            raise not_aligned(files[first], files[name], "their brains are far apart")
     return anchor.around(*(foreground.tissue.grid for foreground in foregrounds.values()))
 
 

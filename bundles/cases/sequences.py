@@ -8,6 +8,7 @@ from bundles.errors import Refusal
 
 SEQUENCES = ("T1c", "T1", "T2", "FLAIR")
 """In the order of the networks' input channels."""
+CONTRAST = "T1c"  # the one sequence that shows enhancing tumour
 LABEL = "label"
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")

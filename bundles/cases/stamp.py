@@ -6,9 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-VOLUMES_TABLE = "volumes.csv"  # lies beside the masks, and so marks an output folder
+from bundles.cases.sequences import SEQUENCES
 
-_FORMAT = re.compile(r"bundles labels=(\w+) crc=([0-9a-f]{8})(?: scan=([0-9a-f]+))?( trained-on)?")
+VOLUMES_TABLE = "volumes.csv"  # lies beside the masks, and so marks an output folder
+MAPS_FOLDER, REPORT_FOLDER = "maps", "report_files"  # beside it too
+MAX_LENGTH = 80  # of a NIfTI description. Only the last word's "-on" can fall beyond it
+STUDY_STAMP = f"bundles order={','.join(SEQUENCES)}"  # on a 4D file that we wrote
+
+_FORMAT = re.compile(r"bundles labels=(\w+) crc=([0-9a-f]{8})(?: scan=([0-9a-f]+))?(?: no-(\w+))?( trained)?")
 
 
 @dataclass(frozen=True)
@@ -17,15 +22,16 @@ class Stamp:
     checksum: int  # of the voxels, to tell a mask that someone has edited since
     scan: str | None = None  # the fingerprint of the scan that was segmented
     trained_on: bool = False
+    missing: str | None = None  # the sequence that the scan lacked
 
     @classmethod
     def parse(cls, description: str) -> "Stamp | None":
         match = _FORMAT.match(description)
-        return cls(match[1], int(match[2], 16), match[3], bool(match[4])) if match else None
+        return cls(match[1], int(match[2], 16), match[3], bool(match[5]), match[4]) if match else None
 
     def __str__(self) -> str:
-        extras = (f" scan={self.scan}" if self.scan else "") + (" trained-on" if self.trained_on else "")
-        return f"bundles labels={self.scheme} crc={self.checksum:08x}{extras}"
+        extras = {f" scan={self.scan}": self.scan, f" no-{self.missing}": self.missing, " trained-on": self.trained_on}
+        return f"bundles labels={self.scheme} crc={self.checksum:08x}{''.join(filter(extras.get, extras))}"[:MAX_LENGTH]
 
 
 def voxel_checksum(stored: np.ndarray) -> int:

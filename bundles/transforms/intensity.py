@@ -31,6 +31,9 @@ class NormaliseBraind(MapTransform):
 
     def _normalise(self, channel: np.ndarray) -> None:
         outside = np.isnan(channel)
+        if outside.all():  # a missing sequence
+            channel.fill(0)
+            return
         brain = channel[~outside].astype(np.float64)
         if self.method == "zscore":
             centre, spread = brain.mean(), brain.std()

@@ -25,13 +25,20 @@ class LoadScand(Transform):
         sequence_order: tuple[str, ...] | None = None,
         check_swaps: bool = True,
         with_label: bool = False,
+        allow_missing: bool = False,
     ) -> None:
         self.labels, self.sequence_order = labels, sequence_order
-        self.check_swaps, self.with_label = check_swaps, with_label
+        self.check_swaps, self.with_label, self.allow_missing = check_swaps, with_label, allow_missing
 
     def __call__(self, data: Case | Mapping[str, Any]) -> dict[str, Any]:
         case = as_case(data, self.sequence_order)
-        scan = read_scan(case, with_label=self.with_label, labels=self.labels, check_swaps=self.check_swaps)
+        scan = read_scan(
+            case,
+            with_label=self.with_label,
+            labels=self.labels,
+            check_swaps=self.check_swaps,
+            allow_missing=self.allow_missing,
+        )
         # MONAI Label places its result by these two.
         source = {"spatial_shape": np.array(scan.input_grid.shape), "original_affine": scan.input_grid.affine}
         image = MetaTensor(torch.from_numpy(scan.image), meta=source | {"affine": torch.tensor(scan.grid.affine)})

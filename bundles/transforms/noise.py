@@ -25,6 +25,8 @@ class AddBrainNoised(Transform):
         scan = data["scan"]
         random = np.random.default_rng(int(scan.fingerprint, 16))
         for channel in data["image"].numpy():
+            if np.isnan(channel).all():  # a missing sequence
+                continue
             low, high = np.nanpercentile(channel, CLIP_PERCENTILES)
             channel += random.standard_normal(channel.shape, np.float32) * (self.noise_sigma / 100 * (high - low))
         return {

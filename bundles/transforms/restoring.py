@@ -9,7 +9,7 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from bundles.cases.grid import Volume, bounding_box
-from bundles.cases.labels import tissues_of
+from bundles.cases.labels import ENHANCING, NECROSIS, assessable, tissues_of
 from bundles.cases.scan import Scan
 
 THRESHOLD = 0.5
@@ -31,5 +31,8 @@ class RestoreLabelMapd(Transform):
             box = bounding_box(likely, margin=1)
             target = scan.input_grid.around(scan.grid[box])
             regions = np.stack([Volume(region, scan.grid).on(target, smooth=True) for region in probabilities])
-            tissues = Volume(tissues_of(regions > THRESHOLD), target).on(scan.input_grid)
+            tumour = tissues_of(regions > THRESHOLD)
+            if not assessable("ET", scan.missing):
+                tumour[tumour == ENHANCING] = NECROSIS
+            tissues = Volume(tumour, target).on(scan.input_grid)
         return {**data, "pred": MetaTensor(torch.from_numpy(tissues)[None], torch.tensor(scan.input_grid.affine))}
