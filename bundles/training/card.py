@@ -7,8 +7,7 @@ from bundles.cases.labels import REGIONS
 from bundles.cases.sequences import SEQUENCES
 from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import TrainingSettings
-
-SHOWN = {"dice": "Dice", "hd95": "HD95 (mm)", "lesion_dice": "Lesion-wise Dice"}
+from bundles.definition.shipped import CARD_METRICS
 
 
 def model_card(settings: TrainingSettings, split: Mapping[str, Any], scores: Mapping[str, float]) -> str:
@@ -46,7 +45,7 @@ def _score_table(scores: Mapping[str, float], cases: int) -> str:
         ["---"] * (len(REGIONS) + 1),
         *(
             [title, *(f"{scores[f'{name}_{region.lower()}']:.3f}" for region in REGIONS)]
-            for name, title in SHOWN.items()
+            for name, title in CARD_METRICS.items()
         ),
     ]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -17,6 +17,7 @@ from bundles.training.validation import KEY_METRIC
 
 logger = logging.getLogger(__name__)
 
+BOARD_FOLDER = "tensorboard"
 SECONDS_BETWEEN_LOGGED_BARS = 60
 
 
@@ -36,7 +37,7 @@ class Progress:
             return
         state = engine.state
         # purge_step hides what a killed run logged after its last checkpoint.
-        board = SummaryWriter(str(self.run.path / "tensorboard"), purge_step=state.iteration + 1)
+        board = SummaryWriter(str(self.run.path / BOARD_FOLDER), purge_step=state.iteration + 1)
         self._board = engine.cleanup.enter_context(board)
         interval = 0.5 if sys.stderr.isatty() else SECONDS_BETWEEN_LOGGED_BARS
         bar = tqdm(

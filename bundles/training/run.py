@@ -12,7 +12,7 @@ from bundles.files import json_text, read_json, timestamped_folder, write_json
 from bundles.processes import on_first_process, process_count
 from bundles.training.cache import CachedCases
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has fewer settings, whose defaults keep its meaning
 RECORD_FILE, SPLIT_FILE, CHECKPOINT_FILE = Path("run.json"), Path("split.json"), Path("checkpoints/last.pt")
 
 # A run may resume on another machine, with its data in another place.
@@ -24,7 +24,7 @@ class Run:
 
     def __init__(self, settings: TrainingSettings, training: CachedCases, validation: CachedCases) -> None:
         self.settings, self.training, self.validation = settings, training, validation
-        self.inherited_marks: set[str] = set()  # the cases that the starting weights were trained on
+        self.started_from: Path | None = None  # the folder of the starting weights, whose history it inherits
 
     @cached_property
     def path(self) -> Path:

@@ -13,7 +13,6 @@ from bundles.definition.weights import (
     load_strictly,
     load_tensors,
     plain_weights,
-    read_trained_on,
 )
 from bundles.errors import Refusal
 from bundles.training.imagenet import load_swin_t, read_swin_t
@@ -63,10 +62,10 @@ class InitialWeights:
         content, own = load_tensors(path), self.network.state_dict()
         weights = plain_weights(content)
         if isinstance(content, dict) and PRETRAINED_KEY in content:
-            head = {name: tensor for name, tensor in own.items() if name.startswith("head.")}
+            head = {name: tensor for name, tensor in own.items() if name.startswith(("head.", "detail."))}
             load_strictly(self.network, weights | head, path)
             logger.info("Loaded %d of %d tensors, all but the head's, from %s", len(weights), len(own), path)
         else:
             load_strictly(self.network, weights, path)
             logger.info("Loaded all %d tensors from %s", len(weights), path)
-        self.run.inherited_marks = read_trained_on(path.parent.parent)
+        self.run.started_from = path.parent.parent

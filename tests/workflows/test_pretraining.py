@@ -90,7 +90,7 @@ def test_training_starts_from_it_with_a_fresh_head(pretrained, dataset, tmp_path
     trained = weights(train(dataset, tmp_path, init_weights=str(pretrained), learning_rate=1e-7, seed=1))
     (start,) = weights(pretrained, "pretrained.pt").values()
     torch.testing.assert_close(
-        {name: t for name, t in trained.items() if not name.startswith("head.")}, start, atol=1e-5, rtol=0
+        {name: t for name, t in trained.items() if not name.startswith(("head.", "detail."))}, start, atol=1e-5, rtol=0
     )
     assert f"Loaded {len(start)} of {len(trained)} tensors, all but the head's" in caplog.text
     with pytest.raises(SystemExit, match="do not fit"):

@@ -121,6 +121,6 @@ def test_a_newer_format_and_a_busy_run_are_refused(dataset, finished):
     with FileLock(finished / ".lock"), pytest.raises(SystemExit, match="another process is training"):
         train(dataset, finished, BUNDLE, **SETTINGS)
     record = json.loads((finished / "run.json").read_text())
-    (finished / "run.json").write_text(json.dumps(record | {"format_version": 2}))
+    (finished / "run.json").write_text(json.dumps(record | {"format_version": record["format_version"] + 1}))
     with pytest.raises(SystemExit, match="newer version"):
         train(dataset, finished, BUNDLE, **SETTINGS)

@@ -36,7 +36,7 @@ def test_a_run_learns_and_records_what_it_measured(trained_run):
     assert measured["mean_dice"] == pytest.approx(scores.dice.mean(), abs=1e-4)
     assert measured["mean_dice"] > 0.7
     assert f"{measured['dice_wt']:.3f}" in (trained_run / "docs/README.md").read_text()
-    assert json.loads((trained_run / "run.json").read_text())["format_version"] == 1
+    assert json.loads((trained_run / "run.json").read_text())["format_version"] == 2
     assert not (trained_run / "cache").exists()
 
     board = EventAccumulator(str(trained_run / "tensorboard")).Reload()
@@ -156,7 +156,7 @@ def test_init_weights_load_completely(trained_run, dataset, tmp_path, caplog, fo
 
 
 def test_init_weights_that_do_not_fit_stop_the_run(trained_run, dataset, tmp_path):
-    with pytest.raises(SystemExit, match=r"do not fit this SwinBTS: \d+ of 273 tensors match, and embedding"):
+    with pytest.raises(SystemExit, match=r"do not fit this SwinBTS: \d+ of 277 tensors match, and embedding"):
         train(dataset, tmp_path, "swinbts_bundle", init_weights=str(trained_run))
 
 
@@ -169,7 +169,9 @@ class TestData:
     def test_crops_lean_to_the_tumour_and_keep_image_and_label_together(self, dataset, tmp_path):
         shares = []
         for tumour_share in (0, 1):
-            crops = self.crops(dataset, tmp_path, roi_size=16, tumour_share=tumour_share)
+            crops = self.crops(
+                dataset, tmp_path, roi_size=16, tumour_share=tumour_share, augment_share=0, sequence_dropout=0
+            )
             samples = [crops[index] for index in range(60)]
             shares.append(np.mean([bool(sample["label"][0].any()) for sample in samples]))
         assert shares[0] < 0.7 and shares[1] > 0.9
@@ -177,7 +179,7 @@ class TestData:
             assert (sample["image"][0][sample["label"][2]] > 2).all()  # the T1c is bright where tumour enhances
 
     def test_a_small_brain_is_padded(self, dataset, tmp_path):
-        sample = self.crops(save_dataset(tmp_path / "data", [0]), tmp_path, roi_size=(64, 64, 48))[0]
+        sample = self.crops(save_dataset(tmp_path / "data", [0]), tmp_path, roi_size=(64, 64, 48), augment_share=0)[0]
         assert sample["image"].shape == (4, 64, 64, 48)
         assert sample["label"][1].sum() == np.count_nonzero(phantom()[1])
 
