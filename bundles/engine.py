@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
-from monai.engines import SupervisedEvaluator
+from monai.engines import IterationEvents, SupervisedEvaluator
 from monai.inferers import Inferer
 from monai.networks import eval_mode
 
 from bundles.cases.discovery import as_case
 from bundles.errors import Refusal, exit_on_refusal, refuse_all, unburied
-from bundles.processes import gathered, join_processes, keep_freed_memory, mixed_precision, process_count, rank
+from bundles.processes import autocast, gathered, join_processes, keep_freed_memory, process_count, rank
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class CaseLoader:
 
 
 class CaseEvaluator(SupervisedEvaluator):
-    """Each iteration's output is the loader's item plus "pred". Refused cases end the run with an error."""
+    """Each iteration's output is the loader's item plus "pred" and "votes". Refused cases end the run with an error."""
 
     def __init__(
         self,
@@ -98,11 +98,13 @@ class CaseEvaluator(SupervisedEvaluator):
         if "image" not in batchdata:
             return batchdata
         device = self.state.device
-        precision = mixed_precision(device) if self.amp else None
-        with eval_mode(self.network), torch.autocast(device.type, precision, enabled=precision is not None):
-            logits = self.inferer(batchdata["image"][None].to(device), self.network)[0].cpu()
-        item = batchdata | {"pred": logits}
+        item: Item = batchdata | {"votes": []}
+        with eval_mode(self.network), autocast(device, self.amp):
+            logits = self.inferer(item["image"][None].to(device), self.network, votes=item["votes"])[0].cpu()
+        item["pred"] = logits
         if not logits.sum().isfinite():
             self.refuse(item, f"Case {item['case'].id}: the network's output is not finite. Try --amp false.")
             return item
-        return self.postprocessing(item) if self.postprocessing else item
+        self.state.output = self.postprocessing(item) if self.postprocessing else item
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return self.state.output

@@ -33,6 +33,11 @@ def mixed_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cuda.get_device_capability(device) >= FIRST_WITH_BFLOAT16 else torch.float16
 
 
+def autocast(device: torch.device, amp: bool = True) -> torch.autocast:
+    precision = mixed_precision(device) if amp else None
+    return torch.autocast(device.type, precision, enabled=precision is not None)
+
+
 def keep_freed_memory() -> None:
     """glibc returns each large tensor to the kernel, and faulting it back in costs more than computing it."""
     if platform.libc_ver()[0] == "glibc":

@@ -11,6 +11,7 @@ from bundles.files import write_bytes
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
+ADDED_COLUMNS = ("missing", "confidence")  # volumes.csv of version 0.1 lacks them
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -22,11 +23,16 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 def read_table(path: Path) -> list[dict[str, str]]:
     """The rows of a table that `write_table` wrote, as text."""
-    table = pd.read_csv(path, dtype=str, keep_default_na=False).replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    table = unescaped(pd.read_csv(path, dtype=str, keep_default_na=False))
     return [{str(column): cell for column, cell in row.items()} for row in table.to_dict("records")]
 
 
+def unescaped(table: pd.DataFrame) -> pd.DataFrame:
+    return table.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+
+
 def check_replaceable(path: Path, columns: Sequence[str]) -> None:
-    """Only a table with exactly our columns is taken for an earlier output."""
-    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+    """Only a table with exactly our columns, or those of an earlier version, is taken for an earlier output."""
+    headers = [columns, [column for column in columns if column not in ADDED_COLUMNS]]
+    if path.exists() and path.read_bytes().splitlines()[:1] not in ([",".join(each).encode()] for each in headers):
         raise Refusal(f"{path} exists and is not a table that this command wrote. Choose another output_dir.")

@@ -1,4 +1,4 @@
-"""Writes each case's mask, then volumes.csv and refused.csv, without overwriting anything of the user's."""
+"""Writes each case's mask and maps, then volumes.csv and refused.csv, without overwriting anything of the user's."""
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,18 +12,21 @@ from ignite.engine import Events
 from bundles.cases import nifti
 from bundles.cases.grid import Volume, bounding_box
 from bundles.cases.labels import SCHEMES
-from bundles.cases.readers import read_image
+from bundles.cases.readers import read_header, read_image
 from bundles.cases.stamp import VOLUMES_TABLE, Stamp, voxel_checksum
 from bundles.engine import CaseEvaluator, Item
 from bundles.errors import Refusal
 from bundles.files import timestamped_folder, write_bytes
+from bundles.inference.maps import existing_maps, is_our_map, write_maps
 from bundles.inference.volumes import VOLUME_COLUMNS, measure
+from bundles.inference.votes import confidence
 from bundles.processes import gathered, on_first_process
 from bundles.tables import check_replaceable, read_table, write_table
 
 logger = logging.getLogger(__name__)
 
 REFUSED_TABLE, REFUSED_COLUMNS = "refused.csv", ("case", "reason")
+NOT_OUR_MAP = "is not a map that this command wrote"
 
 
 class OutputFolder:
@@ -38,7 +41,7 @@ class OutputFolder:
 
 
 class MaskWriter:
-    """Saves a case in the background while the next is in the network."""
+    """Saves a case in the background while the next is in the network. "saved" is the future of its row."""
 
     def __init__(self, folder: OutputFolder, output_labels: str) -> None:
         self.folder, self.scheme = folder, SCHEMES[output_labels]
@@ -61,27 +64,40 @@ class MaskWriter:
             return
         if self._saved:
             self._saved[-1].result()  # so that masks cannot pile up in memory, and a full disk stops the run
-        path = self._mask_path(item["case"].id)
-        if path.exists() and (objection := _objection_to_replacing(path, item)):
-            engine.refuse(item, f"Case {item['case'].id}: {path} exists and {objection}. Choose another output_dir.")
-            return
-        scan = item["scan"]
-        tissues = Volume(item["pred"][0].numpy(), scan.input_grid)
-        trained_on = item.get("trained_on", False)
-        row = {
-            "case": item["case"].id,
-            "warnings": "; ".join([*scan.warnings, *["patient seen in training"] * trained_on]),
-        }
-        self._saved.append(self._saver.submit(self._save, tissues, row, scan.fingerprint, trained_on))
+        case, folder = item["case"].id, self.folder.path
+        path = self._mask_path(case)
+        objections = {path: _objection_to_replacing(path, item)} if path.exists() else {}
+        if "maps" in item:
+            objections |= {other: NOT_OUR_MAP for other in existing_maps(folder, case) if not is_our_map(other)}
+        for path, objection in objections.items():
+            if objection:
+                engine.refuse(item, f"Case {case}: {path} exists and {objection}. Choose another output_dir.")
+                return
+        item["saved"] = self._saver.submit(self._save, dict(item))
+        self._saved.append(item["saved"])
 
-    def _save(self, tissues: Volume, row: dict[str, Any], fingerprint: str, trained_on: bool) -> dict[str, Any]:
+    def _save(self, item: Item) -> dict[str, Any]:
+        """Returns the case's row of volumes.csv."""
+        case, scan, trained_on = item["case"].id, item["scan"], item.get("trained_on", False)
+        tissues = Volume(item["pred"][0].numpy(), scan.input_grid)
         box, stored = bounding_box(tissues.data), np.zeros(tissues.grid.shape, np.uint8, order="F")
         stored[box] = self.scheme.from_tissues(tissues.data[box])
-        stamp = Stamp(self.scheme.name, voxel_checksum(stored), fingerprint, trained_on)
-        write_bytes(self._mask_path(row["case"]), nifti.compressed(Volume(stored, tissues.grid), str(stamp)))
-        row = row | measure(tissues[box])
+        stamp = str(Stamp(self.scheme.name, voxel_checksum(stored), scan.fingerprint, trained_on, scan.missing))
+        path = self._mask_path(case)
+        if "maps" in item or not path.exists() or read_header(path).description != stamp:
+            for outdated in filter(is_our_map, existing_maps(self.folder.path, case)):  # they explain another mask
+                outdated.unlink()
+        write_bytes(path, nifti.compressed(Volume(stored, tissues.grid), stamp))
+        write_maps(self.folder.path, case, scan, item.get("maps", {}))
+
+        row: dict[str, Any] = {"case": case, **measure(tissues[box], scan.missing)}
+        row |= {
+            "warnings": "; ".join([*scan.warnings, *["patient seen in training"] * trained_on]),
+            "missing": scan.missing,
+            "confidence": confidence(item["votes"], scan.missing),
+        }
         warnings = f". Warning: {row['warnings']}" if row["warnings"] else ""
-        logger.info("%s: %.1f ml of tumour in %d lesion(s)%s", row["case"], row["wt_ml"], row["lesions"], warnings)
+        logger.info("%s: %.1f ml of tumour in %d lesion(s)%s", case, row["wt_ml"], row["lesions"], warnings)
         return row
 
     def _finish(self, engine: CaseEvaluator) -> None:

@@ -13,8 +13,11 @@ from monai.utils import convert_to_tensor
 from torch import Tensor
 
 from bundles.cases.labels import REGIONS
+from bundles.inference.votes import Vote, as_vote
 
 logger = logging.getLogger(__name__)
+
+Network = Callable[..., Tensor]
 
 NO_BRAIN_LOGIT = -20.0
 VOXELS_PER_BATCH = 4 * 64**3
@@ -35,14 +38,27 @@ class BrainInferer(Inferer):
     ) -> None:
         self.roi_size, self.overlap, self.window_growth, self.tta = tuple(roi_size), overlap, window_growth, tta
 
-    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
-        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits."""
+    def __call__(
+        self, inputs: Tensor, network: Network, *args: Any, votes: list[Vote] | None = None, **_: Any
+    ) -> Tensor:
+        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits. With `tta`, each flip joins `votes`."""
         image = convert_to_tensor(inputs, track_meta=False)
+        return self.flipped(image, network, [] if votes is None else votes) if self.tta else self.slide(image, network)
+
+    def flipped(self, image: Tensor, network: Network, votes: list[Vote]) -> Tensor:
+        total = torch.zeros(())
+        for axes in ALL_FLIPS:
+            logits = self.slide(image, partial(_mirrored, network, axes)).cpu()
+            votes.append(as_vote(logits))
+            total = total + logits
+        return (total / len(ALL_FLIPS)).to(image.device)
+
+    def slide(self, image: Tensor, network: Network) -> Tensor:
         window, overlap = zip(*map(self._tiling, image.shape[2:], self.roi_size), strict=True)
         slide: Callable[..., Any] = partial(
             sliding_window_inference,
             roi_size=window,
-            predictor=partial(self._predict, network),
+            predictor=partial(_predict, network),
             overlap=overlap,
             mode="gaussian",
             sw_device=image.device,
@@ -68,17 +84,16 @@ class BrainInferer(Inferer):
         stride = math.ceil((size - window) / steps(window))
         return window, max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
 
-    def _predict(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
-        has_brain = windows.flatten(1).any(dim=1)
-        if has_brain.all():
-            return self._averaged(network, windows)
-        logits = windows.new_full((len(windows), len(REGIONS), *windows.shape[2:]), NO_BRAIN_LOGIT)
-        if has_brain.any():
-            logits[has_brain] = self._averaged(network, windows[has_brain])
-        return logits
 
-    def _averaged(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
-        logits = network(windows).float()
-        if not self.tta:
-            return logits
-        return sum((network(windows.flip(axes)).flip(axes) for axes in ALL_FLIPS[1:]), logits) / len(ALL_FLIPS)
+def _predict(network: Network, windows: Tensor) -> Tensor:
+    has_brain = windows.flatten(1).any(dim=1)
+    if has_brain.all():
+        return network(windows).float()
+    logits = windows.new_full((len(windows), len(REGIONS), *windows.shape[2:]), NO_BRAIN_LOGIT)
+    if has_brain.any():
+        logits[has_brain] = network(windows[has_brain]).float()
+    return logits
+
+
+def _mirrored(network: Network, axes: tuple[int, ...], windows: Tensor) -> Tensor:
+    return network(windows.flip(axes)).flip(axes)

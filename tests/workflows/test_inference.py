@@ -40,7 +40,7 @@ def segment_with_the_reference(run, dataset, output, **settings):
         run, "inference.json", "evaluate.json", dataset_dir=str(dataset), output_dir=str(output), **settings
     )
     logits = torch.from_numpy(regions_of(made.dataset[0]["label"][0].numpy())) * 20.0 - 10
-    made.evaluator.inferer = lambda image, network: logits[None]
+    made.evaluator.inferer = lambda image, network, votes: logits[None]
     made.run()
     return nib.load(next(output.glob("*.nii.gz")))
 
@@ -85,7 +85,8 @@ def run_copy(trained_run, tmp_path):
 
 def test_a_network_that_predicts_background_gives_an_empty_mask(run_copy, tmp_path):
     state = weights(run_copy)
-    state["head.classify.weight"].zero_()
+    for name in ("head.classify.weight", "detail.coefficients.weight", "detail.coefficients.bias"):
+        state[name].zero_()
     state["head.classify.bias"].fill_(-0.1)  # so near the threshold that any de-normalising would cross it
     torch.save(state, run_copy / "models/model.pt")
     save_case(tmp_path / "data", affine=OBLIQUE)
@@ -107,8 +108,8 @@ def test_without_weights_nothing_is_segmented(bundle, dataset, tmp_path):
     [
         (lambda state: {"model": state, "epoch": 3}, "not a flat state dict"),
         (lambda state: {f"module.{name}": tensor for name, tensor in state.items()}, r"0 of \d+ tensors match"),
-        (lambda state: state | {"head.bias": torch.zeros(3)}, r"head.bias is \(3,\), not \(32,\)"),
-        (lambda state: state | {"head.bias": torch.full([32], torch.nan)}, "hold NaN"),
+        (lambda state: state | {"head.bias": torch.zeros(3)}, r"head.bias is \(3,\), not \(8,\)"),
+        (lambda state: state | {"head.bias": torch.full([8], torch.nan)}, "hold NaN"),
         (lambda state: state | {"best": np.float64(1)}, "holds more than tensors"),
     ],
 )

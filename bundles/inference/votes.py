@@ -1,0 +1,44 @@
+"""What the disagreement of flips or ensemble members says about a mask."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bundles.cases.labels import REGIONS, assessable
+
+CERTAIN = 255
+
+Vote = np.ndarray
+"""(3, X, Y, Z) probabilities of one flip or member, in 0..CERTAIN so that forty fit in memory."""
+
+
+def as_vote(logits: Tensor) -> Vote:
+    """From (1, 3, X, Y, Z) logits."""
+    return logits[0].sigmoid().mul_(CERTAIN).round_().to(torch.uint8).cpu().numpy()
+
+
+def uncertainty(votes: Sequence[Vote], missing: str | None = None) -> np.ndarray:
+    """(X, Y, Z): twice the votes' standard deviation, in the region where it is largest. 1 is an even, firm split."""
+    spreads = [np.std([vote[region] for vote in votes], axis=0, dtype=np.float32) for region in _regions(missing)]
+    return np.max(spreads, axis=0) * np.float32(2 / CERTAIN)
+
+
+def confidence(votes: Sequence[Vote], missing: str | None = None) -> float | None:
+    """The Dice of the votes with each other, pooled over pairs and averaged over the regions that any vote found.
+
+    Where none found anything it is 0, since a scan with a tumour is what the weights expect.
+    """
+    if len(votes) < 2:
+        return None
+    agreements = []
+    for region in _regions(missing):
+        counts = np.array([vote[region] > CERTAIN // 2 for vote in votes]).sum(axis=0, dtype=np.uint16)
+        if (counts := counts[counts > 0].astype(np.int64)).size:
+            agreements.append((counts * (counts - 1)).sum() / ((len(votes) - 1) * counts.sum()))
+    return round(float(np.mean(agreements)), 3) if agreements else 0.0
+
+
+def _regions(missing: str | None) -> list[int]:
+    return [index for index, name in enumerate(REGIONS) if assessable(name, missing)]

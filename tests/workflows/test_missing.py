@@ -1,0 +1,83 @@
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from bundles.__main__ import main
+from bundles.cases.labels import SCHEMES
+from bundles.cases.sequences import SEQUENCES
+from bundles.cases.stamp import Stamp
+from tests.support import phantom, save, save_case, segment, voxels, weights, workflow
+
+CASE = "BraTS-GLI-00009-000"
+
+
+def without(folder, *sequences):
+    paths = save_case(folder, CASE, *phantom(9))
+    for sequence in sequences:
+        paths[sequence].unlink()
+    return folder
+
+
+@pytest.mark.parametrize("missing", SEQUENCES)
+def test_the_other_three_keep_their_channels_and_the_outputs_name_the_fourth(trained_run, tmp_path, missing):
+    def image(folder):
+        return workflow(trained_run, "inference.json", dataset_dir=str(folder), allow_missing=True).dataset[0]["image"]
+
+    expected = image(without(tmp_path / "whole"))
+    expected[SEQUENCES.index(missing)] = 0
+    np.testing.assert_array_equal(image(without(tmp_path / "data", missing)), expected)
+
+    output = segment(trained_run, tmp_path / "data", tmp_path / "out", allow_missing=True)
+    (row,) = pd.read_csv(output / "volumes.csv").itertuples()
+    assert row.missing == missing and row.warnings.startswith(f"{missing} is missing") and row.wt_ml > 0
+    assert f" no-{missing}" in str(nib.load(output / f"{CASE}.nii.gz").header["descrip"])
+    assert np.isnan(row.et_ml) == (missing == "T1c")
+
+
+def test_without_t1c_enhancing_tumour_is_not_assessable(trained_run, tmp_path, caplog):
+    data = without(tmp_path / "data", "T1c")
+    run, state = shutil.copytree(trained_run, tmp_path / "run"), weights(trained_run)
+    for name, tensor in state.items():  # this network finds enhancement wherever it finds tumour
+        if name.startswith(("head.classify", "detail.coefficients")):
+            tensor[2::3] = tensor[1::3]
+    torch.save(state, run / "models/model.pt")
+    output = segment(run, data, tmp_path / "out", "evaluate.json", allow_missing=True, noise_sigma=1)
+    assert set(np.unique(voxels(output / f"{CASE}.nii.gz"))) == {0, 1}
+    scores = pd.read_csv(output / "scores.csv", index_col="region")
+    assert scores.loc["ET"].drop("case").isna().all() and scores.dice.WT > 0.6
+    assert f"left out of the means for: {CASE}" in caplog.text
+    assert ">not assessable<" in (output / "report.html").read_text()
+    main(["score", str(output), str(data), str(tmp_path / "again")])
+    assert (tmp_path / "again/scores.csv").read_text() == (output / "scores.csv").read_text()
+
+
+def test_a_sequence_of_zeros_counts_as_missing(trained_run, tmp_path):
+    save(save_case(tmp_path / "blank", CASE, *phantom(9))["T2"], np.zeros_like(phantom()[1]))
+    outputs = [
+        segment(trained_run, data, data / "out", allow_missing=True)
+        for data in (tmp_path / "blank", without(tmp_path / "absent", "T2"))
+    ]
+    assert (outputs[0] / f"{CASE}.nii.gz").read_bytes() == (outputs[1] / f"{CASE}.nii.gz").read_bytes()
+
+
+def test_the_default_two_missing_and_other_weights_still_refuse(trained_run, tmp_path):
+    with pytest.raises(SystemExit, match=r"it has no T2: .* add --allow_missing true"):
+        segment(trained_run, without(tmp_path / "one", "T2"), tmp_path / "out")
+    with pytest.raises(SystemExit, match="it has no T1 or T2: "):
+        segment(trained_run, without(tmp_path / "two", "T1", "T2"), tmp_path / "out", allow_missing=True)
+    path = shutil.copytree(trained_run, tmp_path / "other") / "configs/metadata.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"sequence_dropout": 0}))
+    with pytest.raises(SystemExit, match="never trained with a sequence missing"):
+        main(["segment", str(tmp_path / "one"), "--bundles", f"{trained_run},{path.parents[1]}", "--allow_missing"])
+    assert not list(tmp_path.glob("out/*.nii.gz"))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_longest_stamp_fits_a_header(scheme):
+    stamp = Stamp(scheme, 2**32 - 1, "f" * 16, True, "FLAIR")
+    assert len(str(stamp)) <= 80 and Stamp.parse(str(stamp)) == stamp
