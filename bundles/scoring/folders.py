@@ -42,9 +42,8 @@ def score_folders(
             refusals.append(str(refusal))
         if reference and prediction:
             whole = Volume(prediction.tumour.on(prediction.grid), prediction.grid)
-            scores.append(
-                CaseScores.of(case.id, whole, reference, bool(prediction.stamp and prediction.stamp.trained_on))
-            )
+            known = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
+            scores.append(CaseScores.of(case.id, whole, reference, *known))
             numberings.append(prediction.numbering)
         elif reference:
             scores.append(CaseScores.of(case.id, None, reference))

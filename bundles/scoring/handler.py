@@ -35,7 +35,10 @@ class Scorer:
         if "pred" in item:
             scan = item["scan"]
             prediction = Volume(item["pred"][0].numpy(), scan.input_grid)
-            self._scores.append(CaseScores.of(item["case"].id, prediction, scan.label, item.get("trained_on", False)))
+            item["scores"] = CaseScores.of(
+                item["case"].id, prediction, scan.label, item.get("trained_on", False), scan.missing
+            )
+            self._scores.append(item["scores"])
         elif "case" in item:
             with suppress(Refusal):  # the reference itself is at fault, and the case is already refused for it
                 self._scores.append(CaseScores.of(item["case"].id, None, read_label_map(item["case"], self.labels)))

@@ -10,7 +10,16 @@ from bundles.cases.labels import REGIONS, regions_of
 from bundles.cases.lesions import components, find_lesions
 from bundles.scoring.surface import hd95
 
-METRICS = ("dice", "hd95", "sensitivity", "specificity", "lesion_dice", "lesion_hd95", "iou")
+METRIC_TITLES = {
+    "dice": "Dice",
+    "hd95": "HD95 (mm)",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "lesion_dice": "Lesion-wise Dice",
+    "lesion_hd95": "Lesion-wise HD95 (mm)",
+    "iou": "IoU",
+}
+METRICS = tuple(METRIC_TITLES)
 MISS_MM = 374.0  # the diagonal of a BraTS volume
 
 

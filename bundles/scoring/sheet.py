@@ -1,6 +1,7 @@
 """scores.csv and its printed summary, for `evaluating` and `python -m bundles score` alike."""
 
 import logging
+import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 
 from bundles.cases.grid import Volume
 from bundles.cases.label_maps import LabelMap
+from bundles.cases.labels import assessable
 from bundles.scoring.metrics import METRICS, score_case
 from bundles.tables import write_table
 
@@ -26,10 +28,18 @@ class CaseScores:
     trained_on: bool
 
     @classmethod
-    def of(cls, case: str, prediction: Volume | None, reference: LabelMap, trained_on: bool = False) -> "CaseScores":
-        """No prediction scores as an empty one."""
+    def of(
+        cls,
+        case: str,
+        prediction: Volume | None,
+        reference: LabelMap,
+        trained_on: bool = False,
+        missing: str | None = None,
+    ) -> "CaseScores":
+        """No prediction scores as an empty one. A region that the `missing` sequence hides has no scores."""
         field = reference.grid.around(reference.grid, prediction.grid) if prediction else reference.grid
         scores = score_case(prediction, reference.tumour, field)
+        scores |= {name: dict.fromkeys(METRICS, math.nan) for name in scores if not assessable(name, missing)}
         return cls(case, scores, reference.numbering, prediction is None, trained_on)
 
 
@@ -44,6 +54,8 @@ def write_scores(folder: Path, cases: list[CaseScores]) -> dict[str, float]:
     log_numbering("reference", [each.numbering for each in cases])
     if missed := [each.case for each in cases if each.missed]:
         logger.warning("No prediction, so counted as missed: %s", ", ".join(missed))
+    if hidden := table["case"][table["dice"].isna()].tolist():
+        logger.warning("ET is not assessable without T1c, so it is left out of the means for: %s", ", ".join(hidden))
     if seen := [each.case for each in cases if each.trained_on]:
         logger.warning("The weights were trained on these patients, so their scores are too good: %s", ", ".join(seen))
 

@@ -1,0 +1,1 @@
+"""What people look at: the report, training curves, and comparisons of models."""

@@ -1,0 +1,63 @@
+"""A case as it is shown: 8-bit volumes in radiological order, and the colours that go with them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from bundles.cases.grid import Volume, bounding_box
+from bundles.cases.labels import ENHANCING, NECROSIS, OEDEMA, REGIONS
+from bundles.cases.scan import Scan
+from bundles.cases.sequences import SEQUENCES
+
+# From Okabe and Ito's palette, which readers with colour blindness can tell apart.
+TISSUE_COLOURS = {NECROSIS: (213, 94, 0), OEDEMA: (86, 180, 233), ENHANCING: (240, 228, 66)}
+OPACITY = 0.45
+WINDOW_PERCENTILES = (0.1, 99.8)
+
+PLANES = {"Axial": "RLAP", "Coronal": "RLSI", "Sagittal": "APSI"}
+"""The plane across each axis of a view, with what lies at its left, right, top and bottom."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Every volume is uint8, and its axes run from superior, from anterior and from the patient's right."""
+
+    sequences: dict[str, np.ndarray]
+    prediction: np.ndarray
+    reference: np.ndarray | None
+    maps: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, scan: Scan, prediction: Volume, reference: Volume | None, maps: Mapping[str, np.ndarray]) -> "View":
+        images = zip(SEQUENCES, scan.image, strict=True)
+        return cls(
+            {name: _turned(_windowed(image)) for name, image in images if name != scan.missing},
+            _turned(prediction.on(scan.grid)),
+            _turned(reference.on(scan.grid)) if reference else None,
+            {name: _turned(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
+        )
+
+    @property
+    def centre(self) -> list[int]:
+        """The deepest point of the predicted core, else of the whole tumour or the reference, else the middle."""
+        for tissues in (np.isin(self.prediction, REGIONS["TC"]), self.prediction, self.reference):
+            if tissues is not None and tissues.any():
+                box = bounding_box(tissues)
+                depth = ndimage.distance_transform_edt(np.pad(tissues[box] > 0, 1))
+                deepest = np.unravel_index(depth.argmax(), depth.shape)
+                return [side.start + int(index) - 1 for side, index in zip(box, deepest, strict=True)]
+        return [size // 2 for size in self.prediction.shape]
+
+
+def _turned(ras: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(ras[::-1, ::-1, ::-1].T)
+
+
+def _windowed(image: np.ndarray) -> np.ndarray:
+    """The background is NaN as read, and zero once normalised."""
+    image = np.nan_to_num(image)
+    brain = image != 0
+    low, high = np.percentile(image[brain][::7], WINDOW_PERCENTILES)
+    return (((image - low) * (255 / ((high - low) or 1))).clip(0, 255) * brain).astype(np.uint8)
