@@ -12,13 +12,22 @@ from pydantic import validate_call
 
 from bundles.commands.benchmark import benchmark
 from bundles.commands.check import check
+from bundles.commands.compare import compare
+from bundles.commands.copy import copy
 from bundles.commands.crossvalidate import crossvalidate
 from bundles.commands.demo import demo
+from bundles.commands.package import package
 from bundles.commands.reproduce import reproduce
 from bundles.commands.score import score
+from bundles.commands.segment import segment
+from bundles.commands.studies import studies
 from bundles.errors import exit_on_refusal
 
-COMMANDS: list[Callable[..., None]] = [demo, check, score, crossvalidate, reproduce, benchmark]
+COMMANDS: list[Callable[..., None]] = [
+    *(segment, check, score, compare, demo),
+    *(copy, crossvalidate, reproduce, benchmark),
+    *(package, studies),
+]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -31,8 +40,9 @@ def main(arguments: list[str] | None = None) -> None:
 
         @wraps(command)
         def choose(*given: str, **named: str) -> None:
-            named |= dict(zip(inspect.signature(command).parameters, given, strict=False))
-            chosen.append(lambda: validate_call(command)(**named))
+            names = inspect.getfullargspec(command).args  # by name, so that a refusal can name the setting
+            named |= dict(zip(names, given, strict=False))
+            chosen.append(lambda: validate_call(command)(*given[len(names) :], **named))
 
         return fire.decorators.SetParseFn(str)(choose)
 

@@ -39,4 +39,4 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
     logger.info("\nSegmenting %d phantoms that training never saw", len(UNSEEN_SEEDS))
     evaluation = ["inference.json", "evaluate.json"]
     open_bundle(run, evaluation, dataset_dir=phantoms / "unseen", output_dir=folder / "masks").run()
-    logger.info("\n%s\nEverything is in %s", SYNTHETIC, folder)
+    logger.info("\n%s\nEverything is in %s. Open masks/report.html there.", SYNTHETIC, folder)

@@ -2,12 +2,10 @@
 
 import json
 import resource
-import shutil
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from ignite.engine import Events
@@ -17,8 +15,7 @@ from torch.profiler import ProfilerActivity, profile
 import shared_networks
 from bundles.definition.launch import open_bundle
 from bundles.definition.recipes import RECIPES
-from bundles.definition.weights import WEIGHTS_FILE, save_tensors
-from bundles.processes import keep_freed_memory, mixed_precision
+from bundles.processes import autocast, keep_freed_memory
 from bundles.training.loss import RegionLoss
 
 
@@ -26,7 +23,7 @@ def forward(network: str, shape: list[int], device: str, repeats: int, keep_memo
     if keep_memory:
         keep_freed_memory()
     model, image = _build(network).to(device).eval(), torch.randn(1, 4, *shape, device=device)
-    with torch.no_grad(), _autocast(device):
+    with torch.no_grad(), autocast(torch.device(device)):
         return _timed(lambda: model(image), device, repeats)
 
 
@@ -38,7 +35,7 @@ def training_step(
 
     def step() -> None:
         optimizer.zero_grad()
-        with _autocast(device):
+        with autocast(torch.device(device)):
             loss = loss_function(model(image), image[:, :3] > 1)
         loss.backward()
         optimizer.step()
@@ -54,13 +51,8 @@ def training_step(
 
 
 def inference(network: str, dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
-    """With the bundle's weights or, if it has none, with ones that find no tumour."""
-    root = Path(shutil.copytree(RECIPES[network].folder, scratch, ignore=shutil.ignore_patterns("runs", "results")))
-    workflow = open_bundle(root, ["inference.json"], dataset_dir=dataset_dir, output_dir=root / "out", device=device)
-    evaluator, times = workflow.evaluator, []
-    if not (root / WEIGHTS_FILE).exists():
-        save_tensors(root / WEIGHTS_FILE, evaluator.network.state_dict())
-        evaluator.network.register_forward_hook(lambda _network, _image, logits: logits.sub_(100))
+    settings = {"dataset_dir": dataset_dir, "output_dir": scratch, "device": device}
+    evaluator, times = open_bundle(RECIPES[network].folder, ["inference.json"], **settings).evaluator, []
     evaluator.add_event_handler(
         Events.ITERATION_COMPLETED | Events.COMPLETED, lambda: times.append(time.perf_counter())
     )
@@ -76,11 +68,6 @@ def _build(name: str, checkpoint: bool = False) -> torch.nn.Module:
     if name == "SwinUNETR":
         return SwinUNETR(in_channels=4, out_channels=3, feature_size=48)
     return getattr(shared_networks, name)(use_checkpoint=checkpoint)
-
-
-def _autocast(device: str) -> torch.autocast:
-    precision = mixed_precision(torch.device(device))
-    return torch.autocast(torch.device(device).type, precision, enabled=precision is not None)
 
 
 def _timed(action: Callable[[], object], device: str, repeats: int) -> dict[str, float]:

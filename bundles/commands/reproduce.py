@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from bundles.cases.labels import PAPER_ORDER
 from bundles.cases.split import FOLDS
 from bundles.errors import Refusal
 from bundles.scoring.sheet import SCORES_TABLE
@@ -31,7 +32,6 @@ TABLES: dict[str, dict[str, dict[str, Any]]] = {
     },
 }
 NOISE_SIGMAS = {"swinbts_table7": (1, 5)}
-PAPER_ORDER = ("ET", "TC", "WT")
 SHOWN = {"dice": 100, "iou": 100, "hd95": 1}  # percent, and millimetres
 
 

@@ -33,6 +33,14 @@ def open_bundle(root: Path, configs: list[str], **settings: Any) -> ConfigWorkfl
     return workflow
 
 
+def parse_bundle(root: Path, *overlays: str, **settings: Any) -> ConfigParser:
+    """A bundle's inference.json, to take components from. `settings` need not have existed when it was written."""
+    parser = ConfigParser()
+    parser.read_config([root / "configs" / name for name in ("inference.json", *overlays)])
+    parser["settings"] = parser["settings"] | settings | {"bundle_root": root}
+    return parser
+
+
 class LaunchCheck:
     """Refuses a misspelt setting, and a config that is run against another bundle's folder."""
 

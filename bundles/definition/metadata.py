@@ -10,9 +10,11 @@ from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import TrainingSettings
 from bundles.version import __version__
 
-METADATA_FILE = Path("configs/metadata.json")
+METADATA_FILE, CARD_FILE = Path("configs/metadata.json"), Path("docs/README.md")
+DATA_LICENCE_FILE = Path("docs/data_license.txt")
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
+CHANGELOG = {"0.2.0": "Trained weights, explanations and reports", "0.1.0": "First version"}
 TESTED_VERSIONS = {
     "monai": "1.6.2",
     "torch": "2.13.0",
@@ -22,7 +24,10 @@ TESTED_VERSIONS = {
     "fire": "0.7.1",
     "huggingface-hub": "2.8.0",
     "itk": "5.4.7",
+    "jinja2": "3.1.6",
+    "matplotlib": "3.11.2",
     "nibabel": "5.5.0",
+    "packaging": "26.4",
     "pandas": "3.1.2",
     "pillow": "13.0.0",
     "pydantic": "2.14.4",
@@ -39,11 +44,12 @@ TESTED_VERSIONS = {
 def metadata(settings: TrainingSettings, versions: Mapping[str, str], scores: Mapping[str, float]) -> dict[str, Any]:
     recipe, others = RECIPES[settings.architecture], dict(versions)
     tissues = {str(value): name for value, name in TISSUE_NAMES.items()}
+    patch = {"spatial_shape": list(settings.roi_size)}  # any size works, but onnx_export takes its default from here
     return {
         "schema": SCHEMA,
         "name": f"{recipe.architecture} brain tumour segmentation",
         "version": __version__,
-        "changelog": {__version__: "First version"},
+        "changelog": CHANGELOG,
         "monai_version": others.pop("monai"),
         "pytorch_version": others.pop("torch"),
         "numpy_version": others.pop("numpy"),
@@ -61,10 +67,13 @@ def metadata(settings: TrainingSettings, versions: Mapping[str, str], scores: Ma
         "references": [recipe.reference],
         "bundle_id": settings.bundle_id,
         "model_settings": settings.model_dump(mode="json", include=set(recipe.model_settings)),
+        "sequence_dropout": settings.sequence_dropout,
         "network_data_format": {
-            "inputs": {"image": _tensor("magnitude", len(SEQUENCES), _numbered(SEQUENCES)) | {"modality": "MR"}},
+            "inputs": {
+                "image": _tensor("magnitude", len(SEQUENCES), _numbered(SEQUENCES)) | {"modality": "MR"} | patch
+            },
             # MONAI Label reads the label map's values from the first output, so they stand in for its channels.
-            "outputs": {"pred": _tensor("segmentation", len(REGIONS), tissues)},
+            "outputs": {"pred": _tensor("segmentation", len(REGIONS), tissues) | patch},
             "post_processed_outputs": {
                 "pred": _tensor("labels", 1, tissues)
                 | {"dtype": "uint8", "value_range": [0, max(TISSUE_NAMES)], "is_patch_data": False}

@@ -4,17 +4,21 @@ Stored runs pass only the settings of their day, so a default here must never ch
 A bundle that wants another value says so in recipes.py.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
+from packaging.version import Version
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from bundles.cases.labels import DEFAULT_SCHEME, scheme_named
 from bundles.cases.sequences import parse_order
 from bundles.cases.split import FOLDS
-from bundles.errors import exit_on_refusal
+from bundles.definition.monai_label import label_is_training
+from bundles.errors import Refusal, exit_on_refusal
 from bundles.processes import default_device
+from bundles.version import __version__
 
 
 def _path(value: Any) -> Path:
@@ -25,7 +29,9 @@ def _path(value: Any) -> Path:
 
 def _none_by_name(value: Any) -> Any:
     """MONAI ignores an override that is None, so a setting that an overlay turned on is turned off by a word."""
-    return None if str(value).lower() in ("none", "null", "false", "") else str(value)
+    if str(value).lower() in ("none", "null", "false", ""):
+        return None
+    return str(value) if isinstance(value, Path) else value
 
 
 def _sides(value: Any) -> Any:
@@ -46,6 +52,7 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Whole = Annotated[int, Field(strict=True, ge=0)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(strict=True, ge=16, le=512)]
 UserPath = Annotated[Path, BeforeValidator(_path)]
 SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name)]
@@ -79,12 +86,20 @@ class Settings(BaseModel):
     bottleneck_depth: Count = 2
     use_conv_block: bool = True
     use_non_local: bool = True
+    head_width: Annotated[Annotated[int, Field(strict=True, ge=2)] | None, BeforeValidator(_none_by_name)] = None
+    use_detail_path: bool = False
+    min_part_ml: Amount = 0.0
+    min_part_probability: Rate = 0.0
 
 
 class InferenceSettings(Settings):
     output_labels: SchemeName = DEFAULT_SCHEME
     tta: bool = False
     noise_sigma: Amount = 0.0
+    allow_missing: bool = False
+    report: bool = False
+    layer: str | None = None
+    centre_heat: bool = True
 
 
 class TrainingSettings(Settings):
@@ -101,7 +116,10 @@ class TrainingSettings(Settings):
     warmup_steps: Whole = 100
     max_grad_norm: Amount = 1.0
     squared_dice: bool = False
-    tumour_share: Annotated[float, Field(ge=0, le=1)] = 0.67
+    tumour_share: Share = 0.67
+    use_muon: bool = False
+    augment_share: Share = 0.0
+    sequence_dropout: Share = 0.0
     use_checkpoint: bool = False
     compile: bool = False
     num_workers: Whole | None = None
@@ -129,16 +147,30 @@ class PretrainingSettings(TrainingSettings):
         return sides
 
 
+def _check_version(written_by: str) -> None:
+    """Any version runs earlier bundles. A process imports only one copy, so a later bundle may meet it."""
+    if Version(written_by).release[:2] > Version(__version__).release[:2]:
+        raise Refusal(
+            f"this bundle needs version {written_by} of the shared code, but this process has imported {__version__} "
+            f"from {Path(__file__).parents[2]}. Upgrade that copy, or run this bundle in a process of its own."
+        )
+
+
 @exit_on_refusal()
-def pretraining_settings(**values: Any) -> PretrainingSettings:
+def pretraining_settings(written_by: str = __version__, **values: Any) -> PretrainingSettings:
+    _check_version(written_by)
     return PretrainingSettings(**values)
 
 
 @exit_on_refusal()
-def training_settings(**values: Any) -> TrainingSettings:
-    return TrainingSettings(**values)
+def training_settings(
+    written_by: str = __version__, in_monai_label: Mapping[str, Any] | None = None, **values: Any
+) -> TrainingSettings:
+    _check_version(written_by)
+    return TrainingSettings(**values | (dict(in_monai_label or {}) if label_is_training() else {}))
 
 
 @exit_on_refusal()
-def inference_settings(**values: Any) -> InferenceSettings:
+def inference_settings(written_by: str = __version__, **values: Any) -> InferenceSettings:
+    _check_version(written_by)
     return InferenceSettings(**values)

@@ -1,8 +1,12 @@
 """train.json, pretrain.json and their overlay for several GPUs."""
 
+from typing import Any
+
+from bundles.definition.monai_label import FINE_TUNING
 from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import PretrainingSettings, TrainingSettings
 from bundles.definition.wiring import (
+    CLEANING_SETTINGS,
     DATA_SETTINGS,
     MACHINE_SETTINGS,
     WINDOW_SETTINGS,
@@ -18,6 +22,7 @@ from bundles.definition.wiring import (
 
 SCHEDULE_SETTINGS = ("fold", "seed", "epochs", "steps_per_epoch", "batch_size")
 OPTIMISER_SETTINGS = ("learning_rate", "weight_decay", "warmup_steps", "max_grad_norm")
+RECIPE_SETTINGS = ("use_muon", "squared_dice", "tumour_share", "augment_share", "sequence_dropout")
 
 LAUNCH_CHECK = component("bundles.LaunchCheck", settings="@settings")
 SCHEDULER = component(
@@ -27,16 +32,19 @@ CHECKPOINTS = component("bundles.Checkpoints", run="@run_folder", network="@netw
 
 
 def train_config(settings: TrainingSettings) -> Config:
-    own = ("val_interval", "squared_dice", "tumour_share", *WINDOW_SETTINGS)
-    config = _common(settings, RECIPES[settings.architecture].starts, own, "bundles.training_settings", "@network_def")
-    flips = (
-        component("monai.transforms.RandFlipd", keys=["image", "label"], prob=0.5, spatial_axis=n) for n in range(3)
+    own = (*RECIPE_SETTINGS, "val_interval", *WINDOW_SETTINGS, *CLEANING_SETTINGS)
+    config = _common(
+        settings,
+        RECIPES[settings.architecture].starts,
+        own,
+        "bundles.training_settings",
+        "@network_def",
+        in_monai_label=FINE_TUNING,
     )
-    jitter = {"keys": "image", "prob": 1.0, "channel_wise": True}
     augmentation = compose(
-        *flips,
-        component("monai.transforms.RandScaleIntensityd", factors=0.1, **jitter),
-        component("monai.transforms.RandShiftIntensityd", offsets=0.1, **jitter),
+        component("bundles.RandPosed", share="$@settings.augment_share"),
+        component("bundles.RandScannerd", share="$@settings.augment_share"),
+        component("bundles.RandDropSequenced", share="$@settings.sequence_dropout"),
     )
     handlers = [
         LAUNCH_CHECK,
@@ -46,6 +54,8 @@ def train_config(settings: TrainingSettings) -> Config:
         component("bundles.Validation", validator="@validate#evaluator", interval="$@settings.val_interval"),
         CHECKPOINTS,
         component("bundles.Progress", run="@run_folder"),
+        component("bundles.Curves", run="@run_folder"),
+        component("bundles.LabelPromotion", run="@run_folder"),
     ]
     return config | {
         "loss": component("bundles.RegionLoss", "squared_dice"),
@@ -102,22 +112,23 @@ def multi_gpu_overlay() -> Config:
 
 
 def _common(
-    settings: TrainingSettings, starts: tuple[str, ...], own: tuple[str, ...], validator: str, network: Config | str
+    settings: TrainingSettings,
+    starts: tuple[str, ...],
+    own: tuple[str, ...],
+    validator: str,
+    network: Config | str,
+    **last: Any,
 ) -> Config:
     first = defaults(TrainingSettings, *DATA_SETTINGS, *starts) | values(
         settings, *SCHEDULE_SETTINGS, *OPTIMISER_SETTINGS, *own
     )
-    config = head(settings, first, defaults(TrainingSettings, *MACHINE_SETTINGS), validator)
+    config = head(settings, first, defaults(TrainingSettings, *MACHINE_SETTINGS) | last, validator)
     config["settings"]["epochs"] = "@train#trainer#max_epochs"  # MONAI Label overrides that, not `epochs`
     config["network_def"]["use_checkpoint"] = "$@settings.use_checkpoint"
     return config | {
         "network": component("bundles.seeded_network", "seed", "device", network=network),
         "optimizer": component(
-            "torch.optim.AdamW",
-            "weight_decay",
-            params="$@network.parameters()",
-            lr="$@settings.learning_rate",
-            fused=True,
+            "bundles.build_optimiser", "learning_rate", "weight_decay", "use_muon", "feature_size", network="@network"
         ),
         "lr_scheduler": component(
             "monai.optimizers.WarmupCosineSchedule",

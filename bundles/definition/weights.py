@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from bundles.definition.metadata import METADATA_FILE
-from bundles.definition.settings import Settings
+from bundles.definition.settings import InferenceSettings
 from bundles.errors import Refusal
 from bundles.files import read_json, write_bytes, write_json
 
@@ -88,13 +89,18 @@ def write_trained_on(root: Path, marks: set[str]) -> None:
 class WeightsLoader:
     """Loads a bundle's weights before the first case, and marks each case that they were trained on."""
 
-    def __init__(self, settings: Settings, network: torch.nn.Module) -> None:
+    def __init__(self, settings: InferenceSettings, network: torch.nn.Module) -> None:
         self.settings, self.network = settings, network
         self._trained_on: set[str] = set()
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self.load)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._mark)
+
+    @cached_property
+    def identity(self) -> str:
+        digest = hashlib.sha256((self.settings.bundle_root / WEIGHTS_FILE).read_bytes()).hexdigest()
+        return f"{self.settings.bundle_id} (SHA-256 {digest[:12]})"
 
     def load(self) -> None:
         root = self.settings.bundle_root
@@ -103,7 +109,13 @@ class WeightsLoader:
                 f"this bundle has no weights: {(root / WEIGHTS_FILE).absolute()} does not exist. "
                 "Train it first. Training ends by printing the command that segments with the result."
             )
-        for name, trained in read_json(root / METADATA_FILE)["model_settings"].items():
+        metadata = read_json(root / METADATA_FILE)
+        if self.settings.allow_missing and not metadata.get("sequence_dropout"):
+            raise Refusal(
+                f"the weights in {root.absolute()} were never trained with a sequence missing, so allow_missing "
+                "cannot be used. Use the shipped weights, or train with --sequence_dropout above 0."
+            )
+        for name, trained in metadata["model_settings"].items():
             if (given := getattr(self.settings, name)) != trained:
                 raise Refusal(f"{name} is {given}, but the weights in {root} need {trained}. Leave it as it is.")
         load_strictly(self.network, load_tensors(root / WEIGHTS_FILE), root / WEIGHTS_FILE)
@@ -111,5 +123,5 @@ class WeightsLoader:
 
     def _mark(self, engine: Any) -> None:
         item = engine.state.output
-        if "scan" in item:
-            item["trained_on"] = bool(training_marks(item["case"].patient, item["scan"].fingerprint) & self._trained_on)
+        if "scan" in item and training_marks(item["case"].patient, item["scan"].fingerprint) & self._trained_on:
+            item["trained_on"] = True

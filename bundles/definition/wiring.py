@@ -7,6 +7,7 @@ from typing import Any
 
 from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import Settings
+from bundles.version import __version__
 
 Config = dict[str, Any]
 
@@ -14,6 +15,7 @@ Config = dict[str, Any]
 DATA_SETTINGS = ("bundle_root", "dataset_dir", "output_dir", "labels", "sequence_order", "check_swaps")
 MACHINE_SETTINGS = ("amp", "use_checkpoint", "compile", "num_workers", "cache_dir")
 WINDOW_SETTINGS = ("roi_size", "overlap", "window_growth")
+CLEANING_SETTINGS = ("min_part_ml", "min_part_probability")
 
 
 def component(target: str, *settings: str, **arguments: Any) -> Config:
@@ -38,7 +40,7 @@ def head(settings: Settings, first: Config, last: Config, validator: str) -> Con
     """The top-level settings, the component that validates them, and the network that they define."""
     model = RECIPES[settings.architecture].model_settings
     shown = first | values(settings, *model) | {"device": component("bundles.default_device")} | last
-    identity = values(settings, "bundle_id", "architecture")
+    identity = values(settings, "bundle_id", "architecture") | {"written_by": __version__}
     network_arguments = (name for name in model if name != "normalisation")
     return shown | {
         "settings": component(validator, **identity, **{name: f"@{name}" for name in shown}),
@@ -46,9 +48,9 @@ def head(settings: Settings, first: Config, last: Config, validator: str) -> Con
     }
 
 
-def preprocessing(*before_normalising: Config, with_label: bool) -> Config:
+def preprocessing(*before_normalising: Config, with_label: bool, **loading: str) -> Config:
     return compose(
-        component("bundles.LoadScand", "labels", "sequence_order", "check_swaps", with_label=with_label),
+        component("bundles.LoadScand", "labels", "sequence_order", "check_swaps", with_label=with_label, **loading),
         *before_normalising,
         component("bundles.NormaliseBraind", keys="image", method="$@settings.normalisation"),
     )

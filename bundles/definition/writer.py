@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from bundles.definition.inference_configs import evaluate_overlay, inference_config
-from bundles.definition.metadata import METADATA_FILE, TESTED_VERSIONS, metadata
-from bundles.definition.recipes import RECIPES
+from bundles.definition.inference_configs import evaluate_overlay, explain_overlay, inference_config
+from bundles.definition.metadata import CARD_FILE, METADATA_FILE, TESTED_VERSIONS, metadata
+from bundles.definition.recipes import RECIPES, Recipe
 from bundles.definition.settings import TrainingSettings
+from bundles.definition.shipped import PROVENANCE_FILE, shipped_card, shipped_metadata
 from bundles.definition.training_configs import multi_gpu_overlay, pretrain_config, train_config
-from bundles.files import write_bytes, write_json
+from bundles.files import read_json, write_bytes, write_json
 
 LOGGING = """\
 [loggers]
@@ -52,6 +53,7 @@ def write_configs(
         "multi_gpu_train.json": multi_gpu_overlay(),
         "inference.json": inference_config(settings),
         "evaluate.json": evaluate_overlay(),
+        "explain.json": explain_overlay(settings),
         METADATA_FILE.name: metadata(settings, versions, scores or {}),
     }
     if recipe.pretraining:
@@ -61,6 +63,14 @@ def write_configs(
     write_bytes(root / "configs/logging.conf", LOGGING.encode())
 
 
+def write_shipped(root: Path, recipe: Recipe) -> None:
+    """A shipped bundle's configs and model card, with what was measured on its weights."""
+    write_configs(root, recipe.settings())
+    provenance = read_json(recipe.folder / PROVENANCE_FILE)
+    write_json(root / METADATA_FILE, read_json(root / METADATA_FILE) | shipped_metadata(provenance))
+    write_bytes(root / CARD_FILE, shipped_card(recipe, provenance).encode())
+
+
 if __name__ == "__main__":
     for recipe in RECIPES.values():
-        write_configs(recipe.folder, recipe.settings())
+        write_shipped(recipe.folder, recipe)

@@ -12,6 +12,7 @@ def test_the_demo_segments_unseen_phantoms_and_says_they_are_synthetic(tmp_path)
     scores = pd.read_csv(tmp_path / "2024_01/masks/scores.csv")
     assert scores.case.nunique() == 5 and "scores are too good" not in result.stdout
     assert scores.dice.mean() > 0.4
+    assert (tmp_path / "2024_01/masks/report.html").read_text().count('data-case="phantom-1') == 5
 
 
 def test_check_shows_each_case_and_fails_if_one_is_refused(tmp_path, capsys):

@@ -13,7 +13,7 @@ from monai.bundle import ConfigParser, load, verify_metadata, verify_net_in_out
 
 from bundles.cases.labels import TISSUE_NAMES
 from bundles.definition.recipes import RECIPES
-from bundles.definition.writer import write_configs
+from bundles.definition.writer import write_shipped
 from tests.support import (
     BUNDLES,
     OBLIQUE,
@@ -34,11 +34,12 @@ each_bundle = pytest.mark.parametrize("bundle", BUNDLES)
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_committed_configs_are_the_writers(recipe, tmp_path):
     """After changing the writer, run `python -m bundles.definition.writer`."""
-    write_configs(tmp_path, recipe.settings())
+    write_shipped(tmp_path, recipe)
     written, committed = (
         {p.name: p.read_text() for p in (root / "configs").iterdir()} for root in (tmp_path, recipe.folder)
     )
     assert written == committed
+    assert (tmp_path / "docs/README.md").read_text() == (recipe.folder / "docs/README.md").read_text()
     assert (recipe.folder / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     for package, name in re.findall(r'"_target_": "(bundles|shared_networks)\.([\w.]+)"', "".join(written.values())):
         assert name in import_module(package).__all__
@@ -47,12 +48,17 @@ def test_committed_configs_are_the_writers(recipe, tmp_path):
 @each_bundle
 @pytest.mark.parametrize(
     "configs",
-    [["train.json"], ["train.json", "multi_gpu_train.json"], ["inference.json"], ["inference.json", "evaluate.json"]],
+    [
+        ["train.json"],
+        ["train.json", "multi_gpu_train.json"],
+        ["inference.json"],
+        ["inference.json", "evaluate.json", "explain.json"],
+    ],
 )
 def test_every_id_resolves_without_data_or_writing(bundle, configs):
     made = workflow(bundle, *configs, bundle_root=".")
     assert made.check_properties() == []
-    for name in made.parser.config.keys() - {"run", "training", "inference", "evaluating"}:
+    for name in made.parser.config.keys() - {"run", "training", "inference", "evaluating", "explaining"}:
         made.parser.get_parsed_content(name)
     assert list(Path.cwd().iterdir()) == []
 
@@ -139,6 +145,7 @@ def test_training_the_way_monai_label_drives_it(trained_run, tmp_path):
         trained_run, "train.json", run_id="", device="cpu", steps_per_epoch=2, learning_rate=1e-5, **overrides
     ).run()
     (run,) = Path("runs").iterdir()
+    assert not list(trained_run.glob("models/*before*"))  # only Label itself may change a bundle
     checkpoint = weights(run, "checkpoints/last.pt")
     assert (checkpoint["epoch"], checkpoint["optimizer"]["param_groups"][0]["lr"]) == (3, 0)
     assert checkpoint["best_metric"] > 0.6  # so it began from the trained weights
@@ -172,7 +179,18 @@ def test_false_on_a_command_line_means_false():
 
 
 def test_imports_point_one_way():
-    order = ["cases", "definition", "transforms", "training", "inference", "scoring", "commands"]
+    order = [
+        "cases",
+        "definition",
+        "transforms",
+        "training",
+        "inference",
+        "explanation",
+        "scoring",
+        "reports",
+        "zoo",
+        "commands",
+    ]
     for path in (*ROOT.glob("bundles/*/*.py"), *ROOT.glob("shared_networks/*.py")):
         modules = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
         used = {module.split(".")[1] for module in modules if module.startswith("bundles.")}

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from bundles.files import timestamped_folder
+from bundles.scoring.sheet import SCORES_TABLE
+
+
+def compare(*scores: str, output_dir: str | None = None) -> None:
+    """Pairs two or more scores.csv by case, and tests each model against the first.
+
+    Args:
+        scores: scores.csv files, or their folders.
+        output_dir: a fresh results/TIMESTAMP if not given.
+    """
+    from bundles.reports.comparison import compare_scores
+
+    paths = [path / SCORES_TABLE if path.is_dir() else path for path in (Path(name).expanduser() for name in scores)]
+    compare_scores(paths, Path(output_dir).expanduser() if output_dir else timestamped_folder(Path("results")))

@@ -1,0 +1,24 @@
+import logging
+from pathlib import Path
+
+from bundles.errors import Refusal
+from bundles.files import write_bytes
+
+
+def copy(bundle: str, output_dir: str) -> None:
+    """Makes a writable copy of a bundle, with its weights, to train from or to edit.
+
+    Args:
+        bundle: swinbts_bundle, swinvnetr_bundle, or the folder of a run.
+        output_dir: a new folder.
+    """
+    from bundles.definition.recipes import bundle_folder
+    from bundles.zoo.contents import bundle_files
+
+    folder = Path(output_dir).expanduser()
+    if folder.exists() and any(folder.iterdir()):
+        raise Refusal(f"{folder} is not empty. Choose a new output_dir.")
+    for name, content in bundle_files(bundle_folder(bundle)).items():
+        write_bytes(folder / name, content)
+    command = "python -m monai.bundle run training --config_file configs/train.json --dataset_dir DATA"
+    logging.getLogger(__name__).info("To train, inside %s:\n%s\nAdd --init_weights . to fine-tune.", folder, command)

@@ -1,0 +1,1 @@
+"""Bundles on their way to other people: archives, and the shipped weights."""
