@@ -1,0 +1,150 @@
+"""The real MONAI Label server, with its stock app and both archives. The tests build on each other, in order."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import itk
+import nibabel as nib
+import nrrd
+import numpy as np
+import psutil
+import pytest
+import requests
+
+from tests.ecosystem.common import BUNDLES, CASES, ROOT, assert_project_is_not_installed, python, real_case, voxels
+
+FORMATS = dict(zip(CASES, ("nii.gz", "nrrd"), strict=True))
+TRAINED = BUNDLES[0]
+
+
+@pytest.fixture(scope="module")
+def label(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("label")
+    assert_project_is_not_installed(folder)
+    for case, kind in FORMATS.items():
+        python("-m", "bundles", "studies", real_case(case), folder / "studies", "--format", kind, cwd=ROOT)
+    python("-m", "bundles", "package", folder / "dist", cwd=ROOT)
+    python("-m", "monailabel.main", "apps", "--download", "--name", "monaibundle", "--output", "apps", cwd=folder)
+    for archive in folder.glob("dist/*.zip"):
+        shutil.unpack_archive(archive, folder / "apps/monaibundle/model")
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = f"start_server --app apps/monaibundle --studies studies --host 127.0.0.1 --port {port}"
+    command += f" --conf models {','.join(BUNDLES)} --conf zoo_source github --conf sam2 false"
+    with (folder / "server.log").open("w") as log:
+        environment = os.environ | {"HOME": str(folder)}  # for its caches
+        arguments = [sys.executable, "-m", "monailabel.main", *command.split()]
+        server = psutil.Popen(arguments, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        wait_for(lambda: server.poll() is not None or "Uvicorn running" in (folder / "server.log").read_text())
+        assert server.poll() is None
+        yield SimpleNamespace(url=f"http://127.0.0.1:{port}", folder=folder, models=folder / "apps/monaibundle/model")
+    finally:
+        if server.poll() is None:
+            for process in (*server.children(recursive=True), server):
+                process.kill()
+        print((folder / "server.log").read_text()[-8000:])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 900
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.5)
+
+
+def infer(label, bundle, case, kind="nii.gz"):
+    parameters = {"params": json.dumps({"result_extension": f".{kind}"})}
+    reply = requests.post(f"{label.url}/infer/{bundle}", parameters, params={"image": case, "output": "image"})
+    assert reply.status_code == 200, reply.text
+    (path := label.folder / f"reply.{kind}").write_bytes(reply.content)
+    return path
+
+
+def save_as_slicer_does(label, case, mask):
+    """One label map in LPS, as NRRD with the segments' names and no stamp of ours."""
+    lps, path = np.diag([-1, -1, 1, 1]) @ mask.affine, label.folder / "slicer.nrrd"
+    header = {"space": "left-posterior-superior", "space directions": lps[:3, :3].T, "space origin": lps[:3, 3]}
+    for index, name in enumerate(("necrosis", "edema", "enhancing")):
+        header |= {f"Segment{index}_Name": name, f"Segment{index}_LabelValue": str(index + 1)}
+    nrrd.write(str(path), np.asanyarray(mask.dataobj).astype(np.int16), header)
+    requests.delete(f"{label.url}/datastore/label", params={"id": case, "tag": "final"})
+    files = {"label": (f"{case}.nrrd", path.read_bytes())}
+    requests.put(f"{label.url}/datastore/label", params={"image": case, "tag": "final"}, files=files).raise_for_status()
+
+
+def train(label):
+    """With the options that /info advertises, as Slicer sends them back."""
+    advertised = requests.get(f"{label.url}/info/").json()["trainers"][TRAINED]["config"]
+    options = {name: value[0] if isinstance(value, list) else value for name, value in advertised.items()}
+    requests.post(f"{label.url}/train/{TRAINED}", json=options | {"max_epochs": 1, "val_split": 0.5}).raise_for_status()
+
+    def task():
+        return requests.get(f"{label.url}/train/").json()
+
+    wait_for(lambda: task()["status"] not in ("SUBMITTED", "RUNNING"))
+    assert task()["status"] == "DONE", task()["details"]
+
+
+def test_info_lists_the_three_tissues(label):
+    info = requests.get(f"{label.url}/info/").json()
+    for bundle in BUNDLES:
+        assert info["models"][bundle]["labels"] == {"necrosis": 1, "edema": 2, "enhancing": 3}
+        assert bundle in info["trainers"]
+    assert (info["datastore"]["total"], info["datastore"]["completed"]) == (2, 2)
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_infer_returns_the_command_lines_mask_in_the_same_place(label, bundle, tmp_path):
+    for case in CASES:
+        (tmp_path / case).symlink_to(real_case(case))
+    data = ("--dataset_dir", tmp_path, "--output_dir", tmp_path / "out")
+    python("-m", "monai.bundle", "run", "--config_file", "configs/inference.json", *data, cwd=label.models / bundle)
+    for case, kind in FORMATS.items():
+        served, expected = (
+            itk.imread(path) for path in (infer(label, bundle, case, kind), tmp_path / f"out/{case}.nii.gz")
+        )
+        assert set(np.unique(expected)) == {0, 1, 2, 3}
+        np.testing.assert_array_equal(served, expected)
+        for part in ("origin", "spacing", "direction"):
+            np.testing.assert_allclose(served[part], expected[part], atol=1e-4)
+
+
+def test_weights_that_validate_no_better_are_not_used(label):
+    """Labelled with their own masks, the shipped weights score 1."""
+    for case in CASES:
+        save_as_slicer_does(label, case, nib.load(infer(label, TRAINED, case)))
+    train(label)
+    (run,) = label.folder.glob("runs/*")
+    assert json.loads((run / "configs/metadata.json").read_text())["eval_metrics"]["mean_dice"] > 0.6  # fine-tuned
+    assert [path.read_bytes() for path in label.models.glob(f"{TRAINED}/models/*.pt")] == [shipped_weights()]
+
+
+def test_better_weights_are_served_and_the_old_ones_kept(label, tmp_path):
+    """These labels call the whole tumour enhancing, which the shipped weights do not."""
+    for case in CASES:
+        mask = nib.load(infer(label, TRAINED, case))
+        before = np.asanyarray(mask.dataobj)
+        save_as_slicer_does(label, case, nib.Nifti1Image(np.uint8(3) * (mask.get_fdata() > 0), mask.affine))
+    train(label)
+    root, run = label.models / TRAINED, max(label.folder.glob("runs/*"))
+    assert (root / "models/model.pt").read_bytes() == (run / "models/model.pt").read_bytes()
+    assert [path.read_bytes() for path in root.glob("models/model_before_*.pt")] == [shipped_weights()]
+    assert "weights" not in json.loads((root / "configs/metadata.json").read_text())
+    python("-m", "bundles", "segment", real_case(case), tmp_path, run, "--report", "false", cwd=ROOT)
+    served = voxels(infer(label, TRAINED, case))
+    np.testing.assert_array_equal(served, voxels(tmp_path / f"{case}.nii.gz"))
+    assert (served != before).any()
+
+
+def shipped_weights():
+    return Path(ROOT, TRAINED, "models/model.pt").read_bytes()
