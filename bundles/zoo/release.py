@@ -84,7 +84,7 @@ def _measure(root: Path, test_data: str, without: str | None = None, **settings:
     for metric in CARD_METRICS:
         cases = {**dict(list(scores[metric].groupby("region"))), "mean": scores[metric].groupby("case").mean()}
         intervals = {name: (values.mean(), *mean_interval(values.to_numpy())) for name, values in cases.items()}
-        measured[metric] = {name: [round(float(value), 4) for value in each] for name, each in intervals.items()}
+        measured[metric] = {name: [round(float(value), 6) for value in each] for name, each in intervals.items()}
     return measured
 
 
