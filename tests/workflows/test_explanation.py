@@ -100,7 +100,9 @@ def test_maps_lie_on_the_inputs_grid_and_the_mask_is_that_of_inference(trained_r
         assert values.max() == 1 or name == "uncertainty"
     heat = maps(output)["gradcam_wt"].get_fdata()
     assert heat[tissues > 0].mean() > 1.5 * heat[(tissues == 0) & (image[0] > 0)].mean()
-    assert 0.6 < pd.read_csv(output / "volumes.csv").confidence[0] < 1
+    assert 0.9 < pd.read_csv(output / "volumes.csv").confidence[0] <= 1
+    doubt = maps(output)["uncertainty"].get_fdata()  # the flips differ, and do so at the tumour
+    assert doubt[tissues > 0].mean() > doubt[tissues == 0].mean()
     plain = segment(trained_run, tmp_path / "data", tmp_path / "plain")
     assert (plain / "a.nii.gz").read_bytes() == (output / "a.nii.gz").read_bytes()
 
