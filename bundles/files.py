@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from bundles.errors import Refusal
+
 PARTIAL_PATTERN = ".*.partial"
 
 
@@ -34,6 +36,11 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise Refusal(f"{folder} is not empty. Choose a new output_dir.")
 
 
 def timestamped_folder(parent: Path) -> Path:

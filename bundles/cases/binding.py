@@ -1,13 +1,12 @@
 """Makes a Case from the files that belong to one exam."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bundles.cases.case import Case
 from bundles.cases.declarations import Declaration
-from bundles.cases.readers import read_header
+from bundles.cases.readers import description_of
 from bundles.cases.sequences import LABEL, SEQUENCES
 from bundles.cases.stamp import STUDY_STAMP
 from bundles.errors import Refusal, about
@@ -81,10 +80,7 @@ def _sources(
 
 
 def _stack_order(path: Path, declaration: Declaration, sequence_order: tuple[str, ...] | None) -> tuple[str, ...]:
-    with suppress(Refusal):  # reading the scan will say what is wrong with the file
-        if read_header(path).description == STUDY_STAMP:
-            return SEQUENCES
-    return declaration.order(sequence_order)
+    return SEQUENCES if description_of(path) == STUDY_STAMP else declaration.order(sequence_order)
 
 
 def _lacking(exam: Exam, missing: list[str]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bundles.cases.binding import STACK, Exam
-from bundles.cases.readers import read_header
+from bundles.cases.readers import description_of, read_header
 from bundles.cases.sequences import LABEL, SEQUENCES, ParsedName, image_stem, parse_name
 from bundles.cases.stamp import MAPS_FOLDER, VOLUMES_TABLE, Stamp
 from bundles.errors import Refusal
@@ -48,10 +48,7 @@ def find_exams(root: Path) -> tuple[list[Exam], list[Path]]:
 
 
 def is_our_mask(path: Path) -> bool:
-    try:
-        return path.name.endswith(".nii.gz") and Stamp.parse(read_header(path).description) is not None
-    except Refusal:
-        return False
+    return path.name.endswith(".nii.gz") and Stamp.parse(description_of(path)) is not None
 
 
 def _is_earlier_output(folder: Path, path: Path) -> bool:

@@ -15,6 +15,14 @@ def read_header(path: Path) -> Header:
         return _reader(path).read_header(path)
 
 
+def description_of(path: Path) -> str:
+    """Where our stamps are. A file that is absent or cannot be read has none."""
+    try:
+        return read_header(path).description
+    except Refusal:
+        return ""
+
+
 def read_image(path: Path) -> ImageFile:
     with about(path):
         return _reader(path).read_image(path)

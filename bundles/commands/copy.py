@@ -1,8 +1,7 @@
 import logging
 from pathlib import Path
 
-from bundles.errors import Refusal
-from bundles.files import write_bytes
+from bundles.files import check_empty, write_bytes
 
 
 def copy(bundle: str, output_dir: str) -> None:
@@ -16,8 +15,7 @@ def copy(bundle: str, output_dir: str) -> None:
     from bundles.zoo.contents import bundle_files
 
     folder = Path(output_dir).expanduser()
-    if folder.exists() and any(folder.iterdir()):
-        raise Refusal(f"{folder} is not empty. Choose a new output_dir.")
+    check_empty(folder)
     for name, content in bundle_files(bundle_folder(bundle)).items():
         write_bytes(folder / name, content)
     command = "python -m monai.bundle run training --config_file configs/train.json --dataset_dir DATA"

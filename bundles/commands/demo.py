@@ -3,7 +3,7 @@ from pathlib import Path
 
 from bundles.cases.phantoms import write_phantoms
 from bundles.errors import Refusal
-from bundles.files import timestamped_folder
+from bundles.files import check_empty, timestamped_folder
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
     if architecture not in RECIPES:
         raise Refusal(f"architecture is {architecture}, but must be {' or '.join(RECIPES)}.")
     folder = Path(output_dir).expanduser() if output_dir else timestamped_folder(Path("results"))
-    if folder.exists() and any(folder.iterdir()):
-        raise Refusal(f"{folder} is not empty. Choose a new output_dir.")
+    check_empty(folder)
     logger.info(SYNTHETIC)
     write_phantoms(folder / "phantoms/train", TRAINING_SEEDS)
     write_phantoms(folder / "phantoms/unseen", UNSEEN_SEEDS)

@@ -1,6 +1,5 @@
 """inference.json and its overlays, evaluate.json and explain.json."""
 
-from bundles.definition.recipes import RECIPES
 from bundles.definition.settings import InferenceSettings, Settings
 from bundles.definition.wiring import (
     CLEANING_SETTINGS,
@@ -62,10 +61,10 @@ def evaluate_overlay() -> Config:
     }
 
 
-def explain_overlay(settings: Settings) -> Config:
+def explain_overlay() -> Config:
     """It brings its own reporter, so that it also fits the runs of version 0.1, which have none."""
     return {
-        "layer": RECIPES[settings.architecture].explained_layer,
+        "layer": "decoder.2",  # the last stage of either network
         "centre_heat": True,
         "report": True,
         "+settings": {name: f"@{name}" for name in ("layer", "centre_heat", "report")},

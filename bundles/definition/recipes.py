@@ -21,7 +21,6 @@ class Recipe:
     network_options: tuple[str, ...]
     default: Mapping[str, Any]
     paper: Mapping[str, Any]
-    explained_layer: str = "decoder.2"  # the last Swin stage
     starts: tuple[str, ...] = ("init_weights",)  # the settings that name starting weights
     pretraining: Mapping[str, Any] | None = None
 

@@ -53,7 +53,7 @@ def write_configs(
         "multi_gpu_train.json": multi_gpu_overlay(),
         "inference.json": inference_config(settings),
         "evaluate.json": evaluate_overlay(),
-        "explain.json": explain_overlay(settings),
+        "explain.json": explain_overlay(),
         METADATA_FILE.name: metadata(settings, versions, scores or {}),
     }
     if recipe.pretraining:

@@ -44,8 +44,7 @@ class Explainer:
         item: Item = engine.state.output
         scan, image = item["scan"], convert_to_tensor(item["image"], track_meta=False)[None].to(engine.state.device)
         regions = torch.from_numpy(regions_of(Volume(item["pred"][0].numpy(), scan.input_grid).on(scan.grid)))
-        brain = image[0].any(dim=0).cpu()
-        item["maps"] = {name: _scaled(heat.cpu() * brain) for name, heat in self._heat(image, regions).items()}
+        item["maps"] = {name: _scaled(heat.cpu()) for name, heat in self._heat(image, regions).items()}
         if not item["votes"]:  # for the uncertainty only: the mask stays the one that inference gives
             self.inferer.flipped(image, self.network, item["votes"])
         empty = [name for name, mask in zip(REGIONS, regions, strict=True) if not mask.any()]
@@ -62,7 +61,7 @@ class Explainer:
         heat = {f"gradcam_{name.lower()}": each for name, each in zip(REGIONS, by_layer[self.layer], strict=True)}
         heat |= {name: by_layer[layer][WHOLE_TUMOUR] for name, layer in around.items()}
         if isinstance(network, SwinVNETR) and isinstance(network.non_local, NonLocalBlock):
-            heat["attention"] = non_local_attention(network, image, regions[WHOLE_TUMOUR])
+            heat["attention"] = non_local_attention(network, image, regions[WHOLE_TUMOUR]) * image[0].any(dim=0)
         return heat
 
 

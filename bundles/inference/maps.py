@@ -8,10 +8,9 @@ import numpy as np
 from bundles.cases import nifti
 from bundles.cases.grid import Volume
 from bundles.cases.labels import REGIONS
-from bundles.cases.readers import read_header
+from bundles.cases.readers import description_of
 from bundles.cases.scan import Scan
 from bundles.cases.stamp import MAPS_FOLDER
-from bundles.errors import Refusal
 from bundles.files import write_bytes
 
 MAP_TITLES = {
@@ -41,7 +40,4 @@ def existing_maps(folder: Path, case: str) -> Iterator[Path]:
 
 
 def is_our_map(path: Path) -> bool:
-    try:
-        return read_header(path).description.startswith(DESCRIPTION)
-    except Refusal:
-        return False
+    return description_of(path).startswith(DESCRIPTION)

@@ -12,7 +12,7 @@ from ignite.engine import Events
 from bundles.cases import nifti
 from bundles.cases.grid import Volume, bounding_box
 from bundles.cases.labels import SCHEMES
-from bundles.cases.readers import read_header, read_image
+from bundles.cases.readers import description_of, read_image
 from bundles.cases.stamp import VOLUMES_TABLE, Stamp, voxel_checksum
 from bundles.engine import CaseEvaluator, Item
 from bundles.errors import Refusal
@@ -65,7 +65,7 @@ class MaskWriter:
         if self._saved:
             self._saved[-1].result()  # so that masks cannot pile up in memory, and a full disk stops the run
         case, folder = item["case"].id, self.folder.path
-        path = self._mask_path(case)
+        path = mask_path(self.folder.path, case)
         objections = {path: _objection_to_replacing(path, item)} if path.exists() else {}
         if "maps" in item:
             objections |= {other: NOT_OUR_MAP for other in existing_maps(folder, case) if not is_our_map(other)}
@@ -83,8 +83,8 @@ class MaskWriter:
         box, stored = bounding_box(tissues.data), np.zeros(tissues.grid.shape, np.uint8, order="F")
         stored[box] = self.scheme.from_tissues(tissues.data[box])
         stamp = str(Stamp(self.scheme.name, voxel_checksum(stored), scan.fingerprint, trained_on, scan.missing))
-        path = self._mask_path(case)
-        if "maps" in item or not path.exists() or read_header(path).description != stamp:
+        path = mask_path(self.folder.path, case)
+        if "maps" in item or description_of(path) != stamp:
             for outdated in filter(is_our_map, existing_maps(self.folder.path, case)):  # they explain another mask
                 outdated.unlink()
         write_bytes(path, nifti.compressed(Volume(stored, tissues.grid), stamp))
@@ -118,12 +118,17 @@ class MaskWriter:
         """The table describes the folder, so masks from earlier commands keep their rows."""
         path = self.folder.path / VOLUMES_TABLE
         check_replaceable(path, VOLUME_COLUMNS)
-        earlier = [row for row in read_table(path) if self._mask_path(row["case"]).exists()] if path.exists() else []
+        earlier = (
+            [row for row in read_table(path) if mask_path(self.folder.path, row["case"]).exists()]
+            if path.exists()
+            else []
+        )
         by_case = {row["case"]: row for row in (*earlier, *rows)}
         write_table(path, VOLUME_COLUMNS, (by_case[case] for case in sorted(by_case)))
 
-    def _mask_path(self, case: str) -> Path:
-        return self.folder.path / f"{case}.nii.gz"
+
+def mask_path(folder: Path, case: str) -> Path:
+    return folder / f"{case}.nii.gz"
 
 
 def _objection_to_replacing(path: Path, item: Item) -> str | None:

@@ -11,10 +11,10 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bundles.cases.labels import REGIONS, TISSUE_NAMES
-from bundles.cases.readers import read_header
+from bundles.cases.readers import description_of
 from bundles.cases.stamp import REPORT_FOLDER
-from bundles.errors import Refusal
 from bundles.files import read_json
+from bundles.inference.masks import mask_path
 from bundles.reports.pictures import HEAT_COLOURS
 from bundles.reports.plots import box_plots
 from bundles.reports.viewer_data import data_url
@@ -47,10 +47,7 @@ def cohort_page(folder: Path, refusals: list[dict[str, str]]) -> str:
 
 
 def _is_current(folder: Path, entry: Entry) -> bool:
-    try:
-        return read_header(folder / f"{entry['case']}.nii.gz").description == entry["stamp"]
-    except Refusal:
-        return False
+    return description_of(mask_path(folder, entry["case"])) == entry["stamp"]
 
 
 def _row(entry: Entry) -> Entry:

@@ -15,7 +15,7 @@ from bundles.definition.weights import WeightsLoader
 from bundles.engine import CaseEvaluator, Item
 from bundles.errors import Refusal
 from bundles.files import write_bytes, write_json
-from bundles.inference.masks import OutputFolder
+from bundles.inference.masks import OutputFolder, mask_path
 from bundles.processes import gathered, on_first_process
 from bundles.scoring.sheet import CaseScores
 
@@ -68,7 +68,7 @@ class Reporter:
         write_bytes(files / f"{case}.js", viewer_data.viewer_script(case, view, centre))
         write_bytes(files / f"{case}.jpg", pictures.thumbnail(view, centre))
         write_bytes(files / f"{case}.png", pictures.summary(view, centre, f"{case}: {entry['wt_ml']:.1f} ml"))
-        entry["stamp"] = read_header(self.folder.path / f"{case}.nii.gz").description
+        entry["stamp"] = read_header(mask_path(self.folder.path, case)).description
         entry["weights"] = " + ".join(loader.identity for loader in self.weights) + ", with flips" * self.settings.tta
         write_json(files / f"{case}.json", entry)
 

@@ -16,6 +16,7 @@ from bundles.definition.weights import (
 )
 from bundles.errors import Refusal
 from bundles.training.imagenet import load_swin_t, read_swin_t
+from bundles.training.optimiser import OUTPUT_LAYERS
 from bundles.training.run import Run
 from shared_networks import SwinBTS
 
@@ -62,7 +63,7 @@ class InitialWeights:
         content, own = load_tensors(path), self.network.state_dict()
         weights = plain_weights(content)
         if isinstance(content, dict) and PRETRAINED_KEY in content:
-            head = {name: tensor for name, tensor in own.items() if name.startswith(("head.", "detail."))}
+            head = {name: tensor for name, tensor in own.items() if name.startswith(OUTPUT_LAYERS)}
             load_strictly(self.network, weights | head, path)
             logger.info("Loaded %d of %d tensors, all but the head's, from %s", len(weights), len(own), path)
         else:
