@@ -21,12 +21,14 @@ from bundles.commands.reproduce import reproduce
 from bundles.commands.score import score
 from bundles.commands.segment import segment
 from bundles.commands.studies import studies
-from bundles.errors import exit_on_refusal
+from bundles.commands.upgrade import upgrade
+from bundles.core.errors import exit_on_refusal
+from bundles.models.settings import refusing_invalid
 
 COMMANDS: list[Callable[..., None]] = [
     *(segment, check, score, compare, demo),
     *(copy, crossvalidate, reproduce, benchmark),
-    *(package, studies),
+    *(package, studies, upgrade),
 ]
 
 
@@ -47,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
         return fire.decorators.SetParseFn(str)(choose)
 
     fire.Fire({command.__name__: deferred(command) for command in COMMANDS}, arguments, "python -m bundles")
-    with exit_on_refusal():
+    with exit_on_refusal(), refusing_invalid():
         for command in chosen:
             command()
 

@@ -6,7 +6,7 @@ from shared_networks.layers import Conv
 
 
 class ConvBlock(nn.Module):
-    """Equations 5 to 7: two rounds of depthwise convolution, LayerNorm and PReLU gate the input."""
+    """Two rounds of depthwise convolution, LayerNorm and PReLU gate the input (equations 5 to 7)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -32,7 +32,7 @@ class ETransAttention(nn.Module):
 
 
 class ETransBlock(nn.Module):
-    """Equations 2 and 3."""
+    """A transformer block with ETrans's attention in place of the usual one (equations 2 and 3)."""
 
     def __init__(self, width: int, dropout: float = 0.0) -> None:
         super().__init__()

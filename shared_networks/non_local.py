@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 
 class NonLocalBlock(nn.Module):
-    """Equations 8 to 13: x + W·softmax(θ(x)φ(x)ᵀ)g(x), over all positions."""
+    """Lets every position attend to all others: x + W·softmax(θ(x)φ(x)ᵀ)g(x) (equations 8 to 13)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -25,9 +25,10 @@ class SwinBTS(nn.Module):
     Args:
         feature_size: width of the first stage, a multiple of 8.
         window_size: side of an attention window, in tokens.
-        use_nfce: table 5.
-        bottleneck: "etrans", "transformer", "convolution" or "none" (table 5).
-        bottleneck_depth: table 6.
+        use_nfce: add a residual convolution, NFCE, at each change of resolution. The paper ablates it in table 5.
+        bottleneck: the blocks at the deepest level: "etrans", or one of the alternatives in table 5, which are
+            "transformer", "convolution" and "none".
+        bottleneck_depth: how many of those blocks there are. The paper varies it in table 6.
         dropout: rate after each attention and MLP.
         drop_path: stochastic depth of the deepest Swin block. It rises from 0 at the first.
         use_checkpoint: recompute Swin blocks in the backward pass, to save memory.
@@ -84,7 +85,7 @@ class SwinBTS(nn.Module):
 
 
 class Down(nn.Module):
-    """Section 3.2: a Swin stage, NFCE, and a strided convolution."""
+    """One level of the encoder: a Swin stage, NFCE, and a strided convolution (section 3.2)."""
 
     def __init__(self, stage: SwinStage, width: int, use_nfce: bool) -> None:
         super().__init__()
@@ -98,7 +99,7 @@ class Down(nn.Module):
 
 
 class Up(nn.Module):
-    """Section 3.3: NFCE, a transposed convolution, the skip connection, and a Swin stage."""
+    """One level of the decoder: NFCE, a transposed convolution, the skip, and a Swin stage (section 3.3)."""
 
     def __init__(self, stage: SwinStage, width: int, use_nfce: bool) -> None:
         super().__init__()

@@ -10,13 +10,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from monai.bundle import ConfigWorkflow
 from scipy.spatial.transform import Rotation
 
-from bundles.cases.discovery import find_cases
-from bundles.cases.phantoms import make_phantom
-from bundles.cases.scan import read_scan
-from bundles.cases.sequences import SEQUENCES
-from bundles.definition.launch import open_bundle
+from bundles.commands.phantoms import make_phantom
+from bundles.core.sequences import SEQUENCES
+from bundles.finding.discovery import find_cases
+from bundles.preparing.scan import read_scan
 
 ROOT = Path(__file__).parents[1]
 BUNDLES = ("swinbts_bundle", "swinvnetr_bundle")
@@ -101,7 +101,7 @@ def assert_is_phantom(scan, seed=0, affine=LPS):
     brain = np.argwhere(image[0] > 0)
     here = np.rint(nib.affines.apply_affine(np.linalg.inv(scan.grid.affine) @ affine, brain)).astype(int)
     np.testing.assert_allclose(scan.image[:, *here.T], image[:, *brain.T], rtol=1e-6)
-    assert np.isfinite(scan.image).sum() == 4 * len(brain)
+    assert scan.brain.sum() == np.count_nonzero(scan.image) == 4 * len(brain)
     if scan.label:
         np.testing.assert_array_equal(scan.label.tumour.on(scan.grid)[*here.T], tissues[*brain.T])
 
@@ -118,7 +118,14 @@ def in_world(path):
 
 
 def workflow(root, *configs, **settings):
-    return open_bundle(ROOT / root, list(configs), logging_file=False, **settings)
+    """What `monai.bundle run` builds, ready to run."""
+    files, kind = (
+        [str(ROOT / root / "configs" / name) for name in configs],
+        "train" if "train" in configs[0] else "infer",
+    )
+    made = ConfigWorkflow(files, workflow_type=kind, logging_file=False, **{"bundle_root": ROOT / root} | settings)
+    made.initialize()
+    return made
 
 
 def train(dataset, output, bundle="swinvnetr_bundle", **settings):

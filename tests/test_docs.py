@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from bundles.cases.labels import SCHEMES, TISSUE_NAMES
 from bundles.commands.reproduce import TABLES
+from bundles.core.labels import SCHEMES, TISSUE_NAMES
+from bundles.models.settings import SETTINGS
 from tests.support import BUNDLES, ROOT
 
 PAGES = {
@@ -28,7 +29,7 @@ def test_every_setting_is_documented(bundle):
     text = "".join(PAGES.values())
     for path in (ROOT / bundle / "configs").glob("*.json"):
         config = json.loads(path.read_text())
-        for name in (config.get("settings", {}) | config.get("+settings", {})).keys() & config.keys():
+        for name in SETTINGS.keys() & config.keys():
             assert f"`{name}`" in text or f"--{name} " in text, name
 
 

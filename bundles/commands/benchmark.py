@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
 
 OURS, BASELINES = ("SwinBTS", "SwinVNETR"), ("SegResNet", "SwinUNETR")
 

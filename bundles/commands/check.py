@@ -4,12 +4,12 @@ from functools import partial
 import pandas as pd
 from tqdm import tqdm
 
-from bundles.cases.case import Case
-from bundles.cases.discovery import find_cases
-from bundles.cases.labels import scheme_named
-from bundles.cases.scan import read_scan
-from bundles.cases.sequences import parse_order
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
+from bundles.core.labels import scheme_named
+from bundles.finding.case import Case
+from bundles.finding.discovery import find_cases
+from bundles.finding.names import parse_order
+from bundles.preparing.scan import read_scan
 
 READERS = 2
 

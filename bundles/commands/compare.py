@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from bundles.files import timestamped_folder
+from bundles.formats.files import given_or_timestamped
 from bundles.scoring.sheet import SCORES_TABLE
 
 
@@ -14,4 +14,4 @@ def compare(*scores: str, output_dir: str | None = None) -> None:
     from bundles.reports.comparison import compare_scores
 
     paths = [path / SCORES_TABLE if path.is_dir() else path for path in (Path(name).expanduser() for name in scores)]
-    compare_scores(paths, Path(output_dir).expanduser() if output_dir else timestamped_folder(Path("results")))
+    compare_scores(paths, given_or_timestamped(output_dir))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bundles.cases.split import FOLDS
+from bundles.finding.split import FOLDS
 from bundles.scoring.sheet import SCORES_TABLE, log_summary
 
 
@@ -18,9 +18,9 @@ def crossvalidate(dataset_dir: str, output_dir: str, bundle: str, paper: bool = 
         settings: any setting of train.json, as in --epochs 20.
     """
     from bundles.commands.experiments import train_folds, training_options
-    from bundles.definition.recipes import bundle_folder
+    from bundles.models.bundle import Bundle
 
-    root, folder = bundle_folder(bundle), Path(output_dir).expanduser()
+    root, folder = Bundle.named(bundle), Path(output_dir).expanduser()
     train_folds(root, paper, folder, range(FOLDS), training_options(root, settings) | {"dataset_dir": dataset_dir})
     logging.getLogger(__name__).info("\nAll %d folds together:", FOLDS)
     log_summary(pd.read_csv(folder / SCORES_TABLE), folder)

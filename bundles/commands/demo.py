@@ -1,9 +1,8 @@
 import logging
-from pathlib import Path
 
-from bundles.cases.phantoms import write_phantoms
-from bundles.errors import Refusal
-from bundles.files import check_empty, timestamped_folder
+from bundles.commands.phantoms import write_phantoms
+from bundles.core.errors import Refusal
+from bundles.formats.files import check_empty, given_or_timestamped
 
 logger = logging.getLogger(__name__)
 
@@ -20,12 +19,13 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
         architecture: SwinBTS or SwinVNETR.
         steps: training steps.
     """
-    from bundles.definition.launch import open_bundle
-    from bundles.definition.recipes import RECIPES
+    from bundles.models.bundle import Bundle
+    from bundles.models.templates.recipes import RECIPES
+    from bundles.runtime.memory import keep_freed_memory
 
     if architecture not in RECIPES:
         raise Refusal(f"architecture is {architecture}, but must be {' or '.join(RECIPES)}.")
-    folder = Path(output_dir).expanduser() if output_dir else timestamped_folder(Path("results"))
+    folder = given_or_timestamped(output_dir)
     check_empty(folder)
     logger.info(SYNTHETIC)
     write_phantoms(folder / "phantoms/train", TRAINING_SEEDS)
@@ -33,9 +33,10 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
 
     recipe = {"roi_size": 48, "epochs": EPOCHS, "steps_per_epoch": max(1, steps // EPOCHS), "val_interval": 1}
     run, phantoms = folder / "run", folder / "phantoms"
-    bundle = RECIPES[architecture].folder
-    open_bundle(bundle, ["train.json"], dataset_dir=phantoms / "train", output_dir=run, **recipe).run()
+    keep_freed_memory()
+    bundle = Bundle(RECIPES[architecture].folder)
+    bundle.open("train.json", dataset_dir=phantoms / "train", output_dir=run, **recipe).run("train#trainer")
     logger.info("\nSegmenting %d phantoms that training never saw", len(UNSEEN_SEEDS))
     evaluation = ["inference.json", "evaluate.json"]
-    open_bundle(run, evaluation, dataset_dir=phantoms / "unseen", output_dir=folder / "masks").run()
+    Bundle(run).open(*evaluation, dataset_dir=phantoms / "unseen", output_dir=folder / "masks").run("evaluator")
     logger.info("\n%s\nEverything is in %s. Open masks/report.html there.", SYNTHETIC, folder)

@@ -6,43 +6,50 @@ from typing import Any
 
 from fire.parser import DefaultParseValue
 
-from bundles.definition.launch import open_bundle, refuse_unknown
-from bundles.files import read_json
-from bundles.processes import on_first_process
+from bundles.finding.discovery import find_cases
+from bundles.formats.files import read_json
+from bundles.formats.tables import read_table, write_table
+from bundles.models.bundle import Bundle
+from bundles.models.layout import SPLIT_FILE
+from bundles.models.settings import PATH_SETTINGS, checked_settings, refuse_unknown
+from bundles.runtime.memory import keep_freed_memory
+from bundles.runtime.processes import join_processes, on_first_process
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE
-from bundles.tables import read_table, write_table
-from bundles.training.run import SPLIT_FILE
-
-PATH_SETTINGS = ("init_weights", "imagenet_weights", "cache_dir")
 
 
-def training_options(bundle: Path, given: Mapping[str, str]) -> dict[str, Any]:
+def training_options(bundle: Bundle, given: Mapping[str, str]) -> dict[str, Any]:
     """Command-line text -> settings of train.json, read as `monai.bundle run` reads them."""
-    refuse_unknown(given, [name for name in read_json(bundle / "configs/train.json") if name != "fold"])
-    return {name: text if name in PATH_SETTINGS else DefaultParseValue(text) for name, text in given.items()}
+    refuse_unknown(given, bundle.configs["train.json"].keys() - {"fold"})
+    as_text = (*PATH_SETTINGS, "imagenet_weights")
+    return {name: text if name in as_text else DefaultParseValue(text) for name, text in given.items()}
 
 
 def train_folds(
-    bundle: Path, paper: bool, folder: Path, folds: Sequence[int], settings: Mapping[str, Any]
+    bundle: Bundle, paper: bool, folder: Path, folds: Sequence[int], settings: Mapping[str, Any]
 ) -> list[Path]:
     """Trains folder/fold_N for each fold, and pools their validation scores in folder/scores.csv."""
+    keep_freed_memory()
     runs = [folder / f"fold_{fold}" for fold in folds]
     for fold, run in zip(folds, runs, strict=True):
-        configs = ["train.json", "paper.json"] if paper else ["train.json"]
-        open_bundle(bundle, configs, **settings, fold=fold, output_dir=run).run()
+        config = bundle.open("train.json", *["paper.json"] * paper, **settings, fold=fold, output_dir=run)
+        join_processes(config["device"])
+        config.run("train#trainer")
     pool_scores(runs, folder)
     return runs
 
 
-def score_under_noise(run: Path, noise_sigma: float, options: Mapping[str, Any]) -> Path:
-    """Evaluates a run's validation cases again with noise, into run/noise_SIGMA."""
-    carried = ("dataset_dir", "labels", "sequence_order", "check_swaps", "device", "amp")
-    settings = {name: options[name] for name in carried if name in options} | {"noise_sigma": noise_sigma}
-    folder, validation = run / f"noise_{noise_sigma:g}", set(read_json(run / SPLIT_FILE)["validation"])
-    workflow = open_bundle(run, ["inference.json", "evaluate.json"], output_dir=folder, **settings)
-    workflow.dataset.data = [case for case in workflow.dataset.data if case.id in validation]
-    workflow.run()
-    return folder
+def score_altered(run: Path, name: str, alteration: Mapping[str, Any], options: Mapping[str, Any]) -> Path:
+    """Evaluates a run's validation cases again with these settings of evaluate.json, into run/NAME."""
+    carried = ("labels", "sequence_order", "check_swaps", "device", "amp")
+    settings = {setting: options[setting] for setting in carried if setting in options}
+    found = find_cases(options["dataset_dir"], checked_settings(settings).get("sequence_order"))
+    validation = set(read_json(run / SPLIT_FILE)["validation"])
+    cases = [case for case in found if case.id in validation]
+    config = Bundle(run).open(
+        "inference.json", "evaluate.json", cases=cases, output_dir=run / name, **settings, **alteration
+    )
+    config.run("evaluator")
+    return run / name
 
 
 def pool_scores(sources: Sequence[Path], folder: Path) -> None:

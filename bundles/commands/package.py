@@ -9,7 +9,7 @@ def package(output_dir: str = "dist", bundles: str | None = None, url: str = "")
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.
         url: the address of the folder that will serve the archives, for model_info.json.
     """
-    from bundles.definition.recipes import bundle_folders
-    from bundles.zoo.archives import write_archives
+    from bundles.adapters.archives import write_archives
+    from bundles.models.bundle import bundles_named
 
-    write_archives(bundle_folders(bundles), Path(output_dir).expanduser(), url)
+    write_archives(bundles_named(bundles), Path(output_dir).expanduser(), url)

@@ -9,14 +9,15 @@ from collections.abc import Callable
 
 import torch
 from ignite.engine import Events
+from monai.losses import DiceFocalLoss
 from monai.networks.nets import SegResNet, SwinUNETR
 from torch.profiler import ProfilerActivity, profile
 
 import shared_networks
-from bundles.definition.launch import open_bundle
-from bundles.definition.recipes import RECIPES
-from bundles.processes import autocast, keep_freed_memory
-from bundles.training.loss import RegionLoss
+from bundles.models.bundle import Bundle
+from bundles.models.templates.recipes import RECIPES
+from bundles.runtime.devices import autocast
+from bundles.runtime.memory import keep_freed_memory
 
 
 def forward(network: str, shape: list[int], device: str, repeats: int, keep_memory: bool) -> dict[str, float]:
@@ -31,12 +32,15 @@ def training_step(
     network: str, shape: list[int], device: str, repeats: int, checkpoint: bool = False
 ) -> dict[str, float]:
     model, image = _build(network, checkpoint).to(device), torch.randn(1, 4, *shape, device=device)
-    optimizer, loss_function = torch.optim.AdamW(model.parameters(), fused=True), RegionLoss()
+    optimizer, loss_function = (
+        torch.optim.AdamW(model.parameters(), fused=True),
+        DiceFocalLoss(sigmoid=True, gamma=0.0, batch=True),
+    )
 
     def step() -> None:
         optimizer.zero_grad()
         with autocast(torch.device(device)):
-            loss = loss_function(model(image), image[:, :3] > 1)
+            loss = loss_function(model(image).float(), (image[:, :3] > 1).float())
         loss.backward()
         optimizer.step()
 
@@ -52,7 +56,8 @@ def training_step(
 
 def inference(network: str, dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
     settings = {"dataset_dir": dataset_dir, "output_dir": scratch, "device": device}
-    evaluator, times = open_bundle(RECIPES[network].folder, ["inference.json"], **settings).evaluator, []
+    keep_freed_memory()
+    evaluator, times = Bundle(RECIPES[network].folder).open("inference.json", **settings)["evaluator"], []
     evaluator.add_event_handler(
         Events.ITERATION_COMPLETED | Events.COMPLETED, lambda: times.append(time.perf_counter())
     )

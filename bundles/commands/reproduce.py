@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from bundles.cases.labels import PAPER_ORDER
-from bundles.cases.split import FOLDS
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
+from bundles.core.labels import PAPER_ORDER
+from bundles.finding.split import FOLDS
+from bundles.formats.tables import write_table
 from bundles.scoring.sheet import SCORES_TABLE
-from bundles.tables import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -48,15 +48,15 @@ def reproduce(
         paper: false uses the bundle's narrow network and recipe.
         settings: any setting of train.json, as in --epochs 20.
     """
-    from bundles.commands.experiments import pool_scores, score_under_noise, train_folds, training_options
-    from bundles.definition.recipes import bundle_folder
-    from bundles.processes import on_first_process
+    from bundles.commands.experiments import pool_scores, score_altered, train_folds, training_options
+    from bundles.models.bundle import Bundle
+    from bundles.runtime.processes import on_first_process
 
     if table not in TABLES:
         raise Refusal(f"{table} is not a table. Choose one of {', '.join(TABLES)}.")
     if not set(folds.split(",")) <= set(map(str, range(FOLDS))):
         raise Refusal(f"folds is {folds}, but must list numbers from 0 to {FOLDS - 1}, as in 0,1.")
-    root, folder = bundle_folder(f"{table.split('_')[0]}_bundle"), Path(output_dir).expanduser()
+    root, folder = Bundle.named(f"{table.split('_')[0]}_bundle"), Path(output_dir).expanduser()
     options = training_options(root, settings) | {"dataset_dir": dataset_dir}
     if varied := [name for name in options if any(name in variant for variant in TABLES[table].values())]:
         raise Refusal(f"{table} varies {varied[0]} itself. Leave that setting out.")
@@ -67,7 +67,10 @@ def reproduce(
         rows.append(name)
         for sigma in NOISE_SIGMAS.get(table, ()):
             rows.append(f"{name}_noise_{sigma}")
-            pool_scores([score_under_noise(run, sigma, options) for run in runs], folder / rows[-1])
+            pool_scores(
+                [score_altered(run, f"noise_{sigma}", {"noise_sigma": sigma}, options) for run in runs],
+                folder / rows[-1],
+            )
     on_first_process(lambda: _summarise(folder, table, rows))
 
 

@@ -1,7 +1,15 @@
+from dataclasses import replace
 from pathlib import Path
 
-from bundles.cases.labels import scheme_named
-from bundles.scoring.folders import score_folders
+from bundles.core.errors import Refusal, refuse_all
+from bundles.core.labels import scheme_named
+from bundles.finding.discovery import existing
+from bundles.formats.files import given_or_timestamped
+from bundles.formats.stamp import VOLUMES_TABLE
+from bundles.reports.report import refresh_report
+from bundles.results.folder import OutputFolder
+from bundles.scoring.folders import Scored, score_folders
+from bundles.scoring.sheet import CaseScores, log_numbering, summarise_scores, write_scores
 
 
 def score(
@@ -21,5 +29,27 @@ def score(
         prediction_labels: how the predictions are numbered, if they are not ours and differ from `labels`.
     """
     schemes = (scheme_named(name).name if name else None for name in (labels, prediction_labels))
-    folder = Path(output_dir).expanduser() if output_dir else None
-    score_folders(Path(predictions), Path(references), folder, *schemes)
+    scored = score_folders(Path(predictions), Path(references), *schemes)
+    if scored.numberings:
+        folder = given_or_timestamped(output_dir)
+        if (folder / VOLUMES_TABLE).exists():
+            scores = _add_to_records(OutputFolder(folder), existing(predictions), scored)
+        else:
+            write_scores(folder, scores := scored.scores)
+        summarise_scores(scores, folder)
+        log_numbering("prediction", scored.numberings)
+    if scored.refusals:
+        raise refuse_all(f"{len(scored.refusals)} case(s) were refused.", scored.refusals)
+
+
+def _add_to_records(folder: OutputFolder, predictions: Path, scored: Scored) -> list[CaseScores]:
+    """An output folder's scores.csv describes its own masks. Returns all its scores."""
+    if not predictions.samefile(folder.path):
+        raise Refusal(f"{folder.path} holds other masks, which these scores are not of. Choose another output_dir.")
+    folder.open(will_score=True)
+    with folder.changing():
+        for scores in scored.scores:
+            folder.put(replace(folder.record(scores.case), scores=scores), scored.references[scores.case])
+        records = folder.records()
+    refresh_report(folder)
+    return [record.scores for record in records if record.scores]

@@ -1,25 +1,29 @@
+from fire.parser import DefaultParseValue
+
+
 def segment(
     dataset_dir: str,
     output_dir: str | None = None,
     bundles: str | None = None,
-    tta: bool = False,
-    allow_missing: bool = False,
+    tta: bool | None = None,
+    allow_missing: bool | None = None,
     report: bool = True,
     output_labels: str | None = None,
     labels: str | None = None,
     sequence_order: str | None = None,
-    check_swaps: bool = True,
+    check_swaps: bool | None = None,
     device: str | None = None,
-    amp: bool = True,
+    amp: bool | None = None,
+    **settings: str,
 ) -> None:
     """Segments scans with the average of several bundles, and writes masks, volumes.csv and report.html.
 
     Args:
         dataset_dir: a folder of scans, a 4D file, a CSV or YAML table, or a JSON datalist.
-        output_dir: a fresh results/TIMESTAMP if not given.
+        output_dir: a fresh results/TIMESTAMP if not given. The same command resumes it.
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.
-        tta: also average over all eight flips.
-        allow_missing: segment a case that has only three sequences.
+        tta: true also averages over all eight flips.
+        allow_missing: true segments a case that has only three sequences.
         report: false leaves out the report and the uncertainty maps.
         output_labels: how to number the masks.
         labels: how any references are numbered, where nothing else says so.
@@ -27,14 +31,20 @@ def segment(
         check_swaps: false accepts T2 and FLAIR that look swapped.
         device: cpu, cuda or cuda:N. A GPU if there is one.
         amp: false turns off mixed precision on a GPU.
+        settings: any other setting of the bundles' inference.json, as in --min_part_ml 0.
     """
-    given = {name: value for name, value in locals().items() if value is not None and name != "bundles"}
+    given = {
+        name: value for name, value in locals().items() if value is not None and name not in ("bundles", "settings")
+    }
 
-    from bundles import MaskWriter, OutputFolder, Reporter, UncertaintyMapper, lazy_cases
-    from bundles.inference.ensemble import Ensemble
+    from bundles.inference.explanation.explainer import UncertaintyMapper
+    from bundles.pipeline.members import open_ensemble
+    from bundles.runtime.memory import keep_freed_memory
+    from bundles.runtime.processes import join_processes
 
-    ensemble = Ensemble(bundles, **given)
-    settings, folder = ensemble.settings, OutputFolder(ensemble.settings.output_dir)
-    handlers = [MaskWriter(folder, settings.output_labels), Reporter(settings, folder, ensemble.weights)]
-    cases = lazy_cases(settings.dataset_dir, settings.sequence_order)
-    ensemble.evaluator(cases, [*handlers, *[UncertaintyMapper()] * report]).run()
+    evaluator, _ = open_ensemble(bundles, **given, **{name: DefaultParseValue(text) for name, text in settings.items()})
+    if report:
+        UncertaintyMapper().attach(evaluator)
+    keep_freed_memory()
+    join_processes(evaluator.state.device)
+    evaluator.run()

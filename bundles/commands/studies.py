@@ -3,11 +3,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from bundles.cases.discovery import find_cases
-from bundles.cases.labels import scheme_named
-from bundles.cases.sequences import parse_order
-from bundles.cases.studies import FORMATS, write_study
-from bundles.errors import Refusal, refuse_all
+from bundles.adapters.studies import FORMATS, write_study
+from bundles.core.errors import Refusal, refuse_all
+from bundles.core.labels import scheme_named
+from bundles.finding.discovery import find_cases
+from bundles.finding.names import parse_order
 
 
 def studies(

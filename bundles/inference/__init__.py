@@ -1,1 +1,1 @@
-"""Segmenting whole scans, and saving the masks."""
+"""From a scan to a mask: the sliding window, the ensemble and the evaluator."""

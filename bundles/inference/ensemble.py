@@ -1,78 +1,102 @@
-"""Several bundles as one network. The scan is read once, and each member prepares it in its own way."""
+"""One or several bundles, from a scan to its label map.
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+Each member runs its own preprocessing, its inferer, and its postprocessing as far as UndoPreprocessingd. There the
+probabilities are averaged, and the rest of the first member's postprocessing makes the mask.
+"""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 import torch
-from monai.data import Dataset
-from monai.inferers import Inferer
-from monai.transforms import Activationsd, Compose
-from torch import Tensor, nn
+from monai.data import MetaTensor
+from monai.networks import eval_mode
+from monai.transforms import Compose
 
-from bundles.cases.case import Case
-from bundles.definition.launch import LaunchCheck, parse_bundle
-from bundles.definition.recipes import bundle_folders
-from bundles.definition.settings import InferenceSettings
-from bundles.definition.weights import WeightsLoader
-from bundles.definition.wiring import CLEANING_SETTINGS
-from bundles.engine import CaseEvaluator, CaseLoader
-from bundles.inference.sliding_window import BrainInferer
+from bundles.core.errors import ConfigRefusal, Refusal
+from bundles.core.grid import Volume
+from bundles.core.labels import TISSUE_NAMES
+from bundles.inference.sliding_window import BrainInferer, with_flips
 from bundles.inference.votes import Vote, as_vote
-from bundles.transforms.loading import LoadScand
-from bundles.transforms.restoring import RestoreLabelMapd
-from bundles.transforms.specks import DropSpecksd
+from bundles.models.weights import Weights
+from bundles.runtime.devices import autocast
+from bundles.transforms.placement import Item, grid_of, moved
+from bundles.transforms.restoring import UndoPreprocessingd, on_grid_of
 
 
-class Ensemble:
-    """Built from each bundle's own inference.json. `settings` apply to all of them."""
+@dataclass
+class Member:
+    preprocessing: Callable[[Item], Item] | None
+    network: torch.nn.Module
+    inferer: Callable[..., torch.Tensor]
+    postprocessing: Compose | None
+    weights: Weights | None
+    device: torch.device
+    amp: bool
 
-    def __init__(self, bundles: str | Path | Sequence[str | Path] | None, **settings: Any) -> None:
-        self._parsers = [parse_bundle(root, **settings) for root in bundle_folders(bundles)]
-        self.weights: list[WeightsLoader] = self._each("weights_loader")
-        self.settings: InferenceSettings = self.weights[0].settings
+    @property
+    def flips(self) -> bool:
+        return isinstance(self.inferer, BrainInferer) and self.inferer.tta
 
-    def evaluator(self, cases: Sequence[Case], handlers: Sequence[Any]) -> CaseEvaluator:
-        settings, each = self.settings, [loader.settings for loader in self.weights]
-        after_loading = (Compose(steps.transforms[1:]) for steps in self._each("preprocessing"))
-        members = nn.ModuleList(map(Member, after_loading, self._each("inferer"), self._each("network")))
-        load = LoadScand(None, settings.sequence_order, settings.check_swaps, allow_missing=settings.allow_missing)
-        mildest = {name: min(getattr(own, name) for own in each) for name in CLEANING_SETTINGS}
-        return CaseEvaluator(
-            settings.device,
-            CaseLoader(Dataset(cases, load)),
-            members,
-            EnsembleInferer(),
-            Compose([Activationsd("pred", sigmoid=True), DropSpecksd(**mildest), RestoreLabelMapd()]),
-            [*map(LaunchCheck, each), *self.weights, *handlers],
-            settings.amp,
-        )
+    @property
+    def slide(self) -> Callable[..., torch.Tensor]:
+        """The inferer without flips."""
+        return self.inferer.slide if isinstance(self.inferer, BrainInferer) else self.inferer
 
-    def _each(self, component: str) -> list[Any]:
-        return [parser.get_parsed_content(component) for parser in self._parsers]
+    @cached_property
+    def halves(self) -> tuple[Compose, Compose]:
+        """The postprocessing up to the probabilities on the working grid, and from there on."""
+        steps = list(Compose(self.postprocessing).flatten().transforms)
+        ends = [place + 1 for place, step in enumerate(steps) if isinstance(step, UndoPreprocessingd)]
+        if len(ends) != 1:
+            raise ConfigRefusal("postprocessing must hold bundles.UndoPreprocessingd once, after the activation.")
+        return Compose(steps[: ends[0]]), Compose(steps[ends[0] :])
+
+    def logits(self, item: Item, votes: list[Vote]) -> torch.Tensor:
+        """(3, X, Y, Z) on the grid of the preprocessed image. With flips, each joins `votes`."""
+        image = torch.as_tensor(item["image"]).as_subclass(torch.Tensor)[None].to(self.device)
+        with eval_mode(self.network), autocast(self.device, self.amp):
+            if self.flips:
+                logits = with_flips(self.slide, image, self.network, votes)
+            else:
+                logits = self.inferer(image, self.network)
+        if not logits.float().sum().isfinite():
+            raise Refusal(f"Case {item['case'].id}: the network's output is not finite. Try --amp false.")
+        return logits[0].float().cpu()
+
+    def probabilities(self, item: Item) -> tuple[Item, list[Vote]]:
+        """The item with "pred", and the flips' votes, both on the working grid."""
+        votes: list[Vote] = []
+        image = item["image"]
+        item = self.halves[0](item | {"pred": MetaTensor(self.logits(item, votes), image.affine)})
+        return item, [moved(vote, grid_of(image), item["scan"].grid) for vote in votes]
 
 
-class Member(nn.Module):
-    def __init__(self, preprocessing: Callable[[Any], Any], inferer: BrainInferer, network: nn.Module) -> None:
-        super().__init__()
-        self.preprocessing, self.inferer, self.network = preprocessing, inferer, network
+def predict(members: list[Member], item: Item) -> Item:
+    """`item` has been through the first member's preprocessing. It gains "pred", "votes" and "trained_on"."""
+    case, scan = item["case"], item["scan"]
+    first, *others = members
+    item, votes = first.probabilities(item)
+    if others:
+        total = item["pred"].numpy().copy()
+        votes = votes or [as_vote(total)]
+        for member in others:
+            assert member.preprocessing
+            own, flips = member.probabilities(member.preprocessing({"case": case, "scan": scan}))
+            total += own["pred"].numpy()
+            votes += flips or [as_vote(own["pred"].numpy())]
+        item["pred"] = on_grid_of(scan, total / len(members))
+    seen = any(member.weights and member.weights.have_seen(case.patient, scan.fingerprint) for member in members)
+    return first.halves[1](item | {"votes": votes, "trained_on": seen})
 
-    def forward(self, scan: Tensor, votes: list[Vote]) -> Tensor:
-        """(1, 4, X, Y, Z) as read -> (1, 3, X, Y, Z) logits."""
-        image = self.preprocessing({"image": scan[0].to("cpu", copy=True)})["image"]
-        logits = self.inferer(image[None].to(scan.device), self.network, votes=votes)
-        if not self.inferer.tta:  # else each flip has voted
-            votes.append(as_vote(logits))
-        return logits.cpu()
 
-
-class EnsembleInferer(Inferer):
-    """Averages the members' probabilities."""
-
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, votes: list[Vote] | None = None, **_: Any) -> Tensor:
-        """(1, 4, X, Y, Z) as read -> (1, 3, X, Y, Z) logits."""
-        members: Sequence[Member] = network
-        logits = (member(inputs, [] if votes is None else votes) for member in members)
-        if len(members) == 1:
-            return next(logits)
-        return torch.logit(sum((each.sigmoid() for each in logits), torch.zeros(())) / len(members), eps=1e-6)
+def tissues_in(item: Item) -> Volume:
+    """The finished label map, on the input's grid."""
+    prediction, grid = item["pred"], item["scan"].input_grid
+    if isinstance(prediction, MetaTensor) and len(prediction) == 1:
+        values = prediction.numpy()[0]
+        tissues = values.astype(np.uint8, copy=False)
+        if tissues.max() <= max(TISSUE_NAMES) and (tissues is values or np.array_equal(tissues, values)):
+            return Volume(moved(tissues[None], grid_of(prediction), grid)[0], grid)
+    raise ConfigRefusal("postprocessing must end with a label map of tissues, such as bundles.ToLabelMapd gives.")

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from monai.inferers import Inferer, sliding_window_inference
-from monai.utils import convert_to_tensor
+from monai.utils import convert_to_tensor, ensure_tuple_rep
 from torch import Tensor
 
-from bundles.cases.labels import REGIONS
+from bundles.core.labels import REGIONS
 from bundles.inference.votes import Vote, as_vote
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,6 @@ Network = Callable[..., Tensor]
 
 NO_BRAIN_LOGIT = -20.0
 VOXELS_PER_BATCH = 4 * 64**3
-GROWTH_STEP = 8
 ALL_FLIPS = [axes for count in range(4) for axes in combinations((2, 3, 4), count)]
 
 
@@ -30,28 +29,25 @@ class BrainInferer(Inferer):
 
     Args:
         window_growth: a window may grow to this multiple of `roi_size`, where that saves windows.
+        window_step: it grows in steps of this many voxels, for networks whose input must be a multiple of something.
         tta: average the logits over all eight flips.
     """
 
     def __init__(
-        self, roi_size: Sequence[int], overlap: float = 0.25, window_growth: float = 1.0, tta: bool = False
+        self,
+        roi_size: Sequence[int] | int,
+        overlap: float = 0.25,
+        window_growth: float = 1.0,
+        window_step: int = 8,
+        tta: bool = False,
     ) -> None:
-        self.roi_size, self.overlap, self.window_growth, self.tta = tuple(roi_size), overlap, window_growth, tta
+        self.roi_size = ensure_tuple_rep(roi_size, 3)
+        self.overlap, self.window_growth, self.window_step, self.tta = overlap, window_growth, window_step, tta
 
-    def __call__(
-        self, inputs: Tensor, network: Network, *args: Any, votes: list[Vote] | None = None, **_: Any
-    ) -> Tensor:
-        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits. With `tta`, each flip joins `votes`."""
+    def __call__(self, inputs: Tensor, network: Network, *args: Any, **_: Any) -> Tensor:
+        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits."""
         image = convert_to_tensor(inputs, track_meta=False)
-        return self.flipped(image, network, [] if votes is None else votes) if self.tta else self.slide(image, network)
-
-    def flipped(self, image: Tensor, network: Network, votes: list[Vote]) -> Tensor:
-        total = torch.zeros(())
-        for axes in ALL_FLIPS:
-            logits = self.slide(image, partial(_mirrored, network, axes)).cpu()
-            votes.append(as_vote(logits))
-            total = total + logits
-        return (total / len(ALL_FLIPS)).to(image.device)
+        return with_flips(self.slide, image, network, []) if self.tta else self.slide(image, network)
 
     def slide(self, image: Tensor, network: Network) -> Tensor:
         window, overlap = zip(*map(self._tiling, image.shape[2:], self.roi_size), strict=True)
@@ -78,11 +74,21 @@ class BrainInferer(Inferer):
         def steps(window: int) -> int:
             return max(0, math.ceil((size - window) / max(1, int(window * (1 - self.overlap)))))
 
-        window = min(range(roi, int(roi * self.window_growth) + 1, GROWTH_STEP), key=steps)
+        window = min(range(roi, int(roi * self.window_growth) + 1, self.window_step), key=steps)
         if size <= window:
             return window, 0.0
         stride = math.ceil((size - window) / steps(window))
         return window, max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
+
+
+def with_flips(slide: Callable[..., Tensor], image: Tensor, network: Network, votes: list[Vote]) -> Tensor:
+    """The mean logits of all eight flips, each of which joins `votes`."""
+    total = torch.zeros(())
+    for axes in ALL_FLIPS:
+        logits = slide(image, partial(_mirrored, network, axes)).float().cpu()
+        votes.append(as_vote(logits[0].sigmoid().numpy()))
+        total = total + logits
+    return (total / len(ALL_FLIPS)).to(image.device)
 
 
 def _predict(network: Network, windows: Tensor) -> Tensor:

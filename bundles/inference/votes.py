@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from bundles.cases.labels import REGIONS, assessable
+from bundles.core.labels import REGIONS, assessable
 
 CERTAIN = 255
 
@@ -14,9 +12,8 @@ Vote = np.ndarray
 """(3, X, Y, Z) probabilities of one flip or member, in 0..CERTAIN so that forty fit in memory."""
 
 
-def as_vote(logits: Tensor) -> Vote:
-    """From (1, 3, X, Y, Z) logits."""
-    return logits[0].sigmoid().mul_(CERTAIN).round_().to(torch.uint8).cpu().numpy()
+def as_vote(probabilities: np.ndarray) -> Vote:
+    return np.rint(probabilities * CERTAIN).astype(np.uint8)
 
 
 def uncertainty(votes: Sequence[Vote], missing: str | None = None) -> np.ndarray:

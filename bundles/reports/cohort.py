@@ -1,8 +1,9 @@
-"""report.html: every case of a folder whose mask is still the one that its pictures show."""
+"""report.html: every case that a folder has a record of."""
 
 import math
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,15 +11,14 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bundles.cases.labels import REGIONS, TISSUE_NAMES
-from bundles.cases.readers import description_of
-from bundles.cases.stamp import REPORT_FOLDER
-from bundles.files import read_json
-from bundles.inference.masks import mask_path
+from bundles.core.labels import REGIONS, TISSUE_NAMES
+from bundles.formats.stamp import REPORT_FOLDER
 from bundles.reports.pictures import HEAT_COLOURS
 from bundles.reports.plots import box_plots
 from bundles.reports.viewer_data import data_url
 from bundles.reports.views import OPACITY, PLANES, TISSUE_COLOURS
+from bundles.results.records import Record
+from bundles.results.tables import volume_rows
 from bundles.scoring.metrics import METRIC_TITLES
 from bundles.version import __version__
 
@@ -27,14 +27,13 @@ Entry = dict[str, Any]
 PLOTTED = ("dice", "lesion_dice", "hd95")
 
 
-def cohort_page(folder: Path, refusals: list[dict[str, str]]) -> str:
-    entries = (read_json(path) for path in sorted((folder / REPORT_FOLDER).glob("[!.]*.json")))
-    cases = sorted((_row(entry) for entry in entries if _is_current(folder, entry)), key=_doubt_first)
+def cohort_page(records: Sequence[Record]) -> str:
+    cases = sorted((_row(record) for record in records if record.mask), key=_doubt_first)
     templates = FileSystemLoader(Path(__file__).with_name("page"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.get_template("report.html").render(
         cases=cases,
-        refusals=sorted(refusals, key=lambda refusal: refusal["case"]),
+        refusals=[record.refusal for record in records if record.refusal],
         weights=Counter(case["weights"] for case in cases),
         scored=any(case["dice"] for case in cases),
         judged=any(case["confidence"] is not None for case in cases),
@@ -46,15 +45,16 @@ def cohort_page(folder: Path, refusals: list[dict[str, str]]) -> str:
     )
 
 
-def _is_current(folder: Path, entry: Entry) -> bool:
-    return description_of(mask_path(folder, entry["case"])) == entry["stamp"]
-
-
-def _row(entry: Entry) -> Entry:
-    scores = {name: each for name, each in entry.get("scores", {}).items() if not math.isnan(each["dice"])}
+def _row(record: Record) -> Entry:
+    assert record.mask
+    (entry,) = volume_rows([record])
+    by_region = record.scores.by_region if record.scores else {}
+    scores = {name: each for name, each in by_region.items() if not math.isnan(each["dice"])}
     dice = {name: each["dice"] for name, each in scores.items()}
     return entry | {
         "url": f"{REPORT_FOLDER}/{quote(os.fsencode(entry['case']))}",
+        "drawn": record.mask.drawn,
+        "weights": record.mask.weights or "not recorded",
         "scores": scores,
         "dice": dice,
         "mean_dice": fmean(dice.values()) if dice else None,

@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
-from bundles.cases.labels import PAPER_ORDER
-from bundles.errors import Refusal
-from bundles.files import write_bytes
+from bundles.core.errors import Refusal
+from bundles.core.labels import PAPER_ORDER
+from bundles.formats.files import write_bytes
+from bundles.formats.tables import check_replaceable, write_table
 from bundles.reports.plots import SOFTWARE, box_plots
 from bundles.scoring.metrics import METRIC_TITLES
 from bundles.scoring.saved import read_scores
-from bundles.scoring.statistics import holm, mean_interval, paired_tests
-from bundles.tables import check_replaceable, write_table
+from bundles.scoring.statistics import bootstrap_interval, holm, paired_tests
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _differences(paired: Paired) -> list[dict[str, Any]]:
             baseline, *others = cases.columns
             for model in others:
                 change = (cases[model] - cases[baseline]).round(9).to_numpy()  # so that equal differences tie
-                measured = (len(change), change.mean(), *mean_interval(change), *paired_tests(change))
+                measured = (len(change), change.mean(), *bootstrap_interval(change), *paired_tests(change))
                 rows.append((model, baseline, metric, region, *measured))
     table = pd.DataFrame(rows, columns=[name for name in TABLES["differences.csv"] if "holm" not in name])
     for test in ("t_p", "wilcoxon_p"):

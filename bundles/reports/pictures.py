@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
 
-from bundles.cases.labels import TISSUE_NAMES
-from bundles.inference.maps import MAP_TITLES
+from bundles.core.labels import TISSUE_NAMES
 from bundles.reports.views import OPACITY, PLANES, TISSUE_COLOURS, View
+from bundles.results.maps import MAP_TITLES
 
 PANEL, HEADING, THUMBNAIL = 320, 36, 128  # pixels
 HEAT_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)

@@ -13,9 +13,9 @@ import numpy as np
 from einops import rearrange
 from PIL import Image
 
-from bundles.inference.maps import MAP_TITLES
 from bundles.reports.pictures import encoded
 from bundles.reports.views import View
+from bundles.results.maps import MAP_TITLES
 
 MAX_BYTES = 1_400_000  # with its pictures, a case then takes up to about 2 MB
 QUALITIES = (80, 70, 60, 50)  # of JPEG, tried in turn before every second voxel is left out

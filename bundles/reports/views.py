@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from bundles.cases.grid import Volume, bounding_box
-from bundles.cases.labels import ENHANCING, NECROSIS, OEDEMA, REGIONS
-from bundles.cases.scan import Scan
-from bundles.cases.sequences import SEQUENCES
+from bundles.core.grid import Volume, bounding_box
+from bundles.core.labels import ENHANCING, NECROSIS, OEDEMA, REGIONS
+from bundles.core.sequences import SEQUENCES
+from bundles.preparing.scan import Scan
 
 # From Okabe and Ito's palette, which readers with colour blindness can tell apart.
 TISSUE_COLOURS = {NECROSIS: (213, 94, 0), OEDEMA: (86, 180, 233), ENHANCING: (240, 228, 66)}
@@ -31,9 +31,9 @@ class View:
 
     @classmethod
     def of(cls, scan: Scan, prediction: Volume, reference: Volume | None, maps: Mapping[str, np.ndarray]) -> "View":
-        images = zip(SEQUENCES, scan.image, strict=True)
+        images = zip(SEQUENCES, scan.image, scan.brain, strict=True)
         return cls(
-            {name: _turned(_windowed(image)) for name, image in images if name != scan.missing},
+            {name: _turned(_windowed(image, brain)) for name, image, brain in images if name != scan.missing},
             _turned(prediction.on(scan.grid)),
             _turned(reference.on(scan.grid)) if reference else None,
             {name: _turned(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
@@ -55,9 +55,6 @@ def _turned(ras: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(ras[::-1, ::-1, ::-1].T)
 
 
-def _windowed(image: np.ndarray) -> np.ndarray:
-    """The background is NaN as read, and zero once normalised."""
-    image = np.nan_to_num(image)
-    brain = image != 0
+def _windowed(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
     low, high = np.percentile(image[brain][::7], WINDOW_PERCENTILES)
     return (((image - low) * (255 / ((high - low) or 1))).clip(0, 255) * brain).astype(np.uint8)

@@ -1,1 +1,1 @@
-"""The BraTS 2023 scores, and the table of them. Needs no torch, apart from the handler."""
+"""A mask against a reference, by the rules of BraTS 2023, and statistics over cases."""

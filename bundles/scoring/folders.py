@@ -1,27 +1,30 @@
 """Scores saved masks against references."""
 
 import logging
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from bundles.cases.case import Case
-from bundles.cases.grid import Volume
-from bundles.cases.label_maps import LabelMap, read_label_map
-from bundles.cases.masks import find_predictions, find_references
-from bundles.errors import Refusal, about, refuse_all
-from bundles.files import timestamped_folder
-from bundles.scoring.sheet import CaseScores, log_numbering, write_scores
+from bundles.core.errors import Refusal, about
+from bundles.finding.case import Case
+from bundles.finding.label_files import find_predictions, find_references
+from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.scoring.sheet import CaseScores
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass
+class Scored:
+    scores: list[CaseScores] = field(default_factory=list)
+    references: dict[str, LabelMap] = field(default_factory=dict)  # by case
+    numberings: list[str] = field(default_factory=list)  # of the predictions that were read
+    refusals: list[str] = field(default_factory=list)
+
+
 def score_folders(
-    predictions: Path,
-    references: Path,
-    output_dir: Path | None,
-    labels: str | None = None,
-    prediction_labels: str | None = None,
-) -> None:
-    """A prediction that is absent or refused counts as missed. Refusals are raised once the rest is scored."""
+    predictions: Path, references: Path, labels: str | None = None, prediction_labels: str | None = None
+) -> Scored:
+    """A prediction that is absent or refused counts as missed."""
     predicted = {case.id.casefold(): case for case in find_predictions(predictions)}
     pairs = [(case, predicted.pop(case.id.casefold(), None)) for case in find_references(references, predictions)]
     if len(pairs) == len(predicted) == 1 and predictions.is_file() and references.is_file():
@@ -31,29 +34,24 @@ def score_folders(
             f"no prediction has the name of a reference: the first are {next(iter(predicted.values())).id} and "
             f"{pairs[0][0].id}. Name each prediction CASE.nii.gz."
         )
-    scores, numberings, refusals = [], [], []
+    scored = Scored()
     for case, match in pairs:
         reference = prediction = None
         try:
             with about(f"Case {case.id}"):
-                reference = read_label_map(case, labels)
+                scored.references[case.id] = reference = read_label_map(case, labels)
                 prediction = match and _read_prediction(match, reference, labels, prediction_labels)
         except Refusal as refusal:
-            refusals.append(str(refusal))
+            scored.refusals.append(str(refusal))
         if reference and prediction:
-            whole = Volume(prediction.tumour.on(prediction.grid), prediction.grid)
             known = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
-            scores.append(CaseScores.of(case.id, whole, reference, *known))
-            numberings.append(prediction.numbering)
+            scored.scores.append(CaseScores.of(case.id, prediction.whole, reference, *known))
+            scored.numberings.append(prediction.numbering)
         elif reference:
-            scores.append(CaseScores.of(case.id, None, reference))
-    if numberings:
-        write_scores(output_dir or timestamped_folder(Path("results")), scores)
-        log_numbering("prediction", numberings)
+            scored.scores.append(CaseScores.of(case.id, None, reference))
     if predicted:
         logger.warning("No reference, so not scored: %s", ", ".join(case.id for case in predicted.values()))
-    if refusals:
-        raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)
+    return scored
 
 
 def _read_prediction(case: Case, reference: LabelMap, labels: str | None, prediction_labels: str | None) -> LabelMap:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from bundles.cases.grid import Grid, Volume, bounding_box
-from bundles.cases.labels import REGIONS, regions_of
-from bundles.cases.lesions import components, find_lesions
+from bundles.core.grid import Grid, Volume, bounding_box
+from bundles.core.labels import REGIONS, regions_of
+from bundles.core.lesions import components, find_lesions
 from bundles.scoring.surface import hd95
 
 METRIC_TITLES = {

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from bundles.cases.labels import REGIONS
-from bundles.errors import Refusal, about
+from bundles.core.errors import Refusal, about
+from bundles.core.labels import REGIONS
+from bundles.formats.tables import unescaped
 from bundles.scoring.metrics import METRICS
-from bundles.tables import unescaped
 
 KEYS = ["case", "region"]
 

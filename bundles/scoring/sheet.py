@@ -5,14 +5,15 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from bundles.cases.grid import Volume
-from bundles.cases.label_maps import LabelMap
-from bundles.cases.labels import assessable
+from bundles.core.grid import Volume
+from bundles.core.labels import assessable
+from bundles.formats.tables import write_table
+from bundles.preparing.label_maps import LabelMap
 from bundles.scoring.metrics import METRICS, score_case
-from bundles.tables import write_table
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +44,18 @@ class CaseScores:
         return cls(case, scores, reference.numbering, prediction is None, trained_on)
 
 
-def write_scores(folder: Path, cases: list[CaseScores]) -> dict[str, float]:
-    """Writes and prints the scores. Returns their means, as "dice_tc" and so on, and "mean_dice"."""
+def _rows(cases: list[CaseScores]) -> list[dict[str, Any]]:
     cases = sorted(cases, key=lambda scores: scores.case)
-    rows = [{"case": each.case, "region": name, **scores} for each in cases for name, scores in each.by_region.items()]
-    write_table(folder / SCORES_TABLE, SCORE_COLUMNS, rows)
+    return [{"case": each.case, "region": name, **scores} for each in cases for name, scores in each.by_region.items()]
 
-    table = pd.DataFrame(rows)
+
+def write_scores(folder: Path, cases: list[CaseScores]) -> None:
+    write_table(folder / SCORES_TABLE, SCORE_COLUMNS, _rows(cases))
+
+
+def summarise_scores(cases: list[CaseScores], folder: Path) -> dict[str, float]:
+    """Prints the scores that `folder` holds. Returns their means, as "dice_tc" and so on, and "mean_dice"."""
+    cases, table = sorted(cases, key=lambda scores: scores.case), pd.DataFrame(_rows(cases))
     log_summary(table, folder)
     log_numbering("reference", [each.numbering for each in cases])
     if missed := [each.case for each in cases if each.missed]:

@@ -6,12 +6,13 @@ from scipy import stats
 RESAMPLES = 10_000
 
 
-def mean_interval(values: np.ndarray) -> tuple[float, float]:
+def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the mean. It is seeded, so that a table can be made again."""
     if len(values) < 2:
         return np.nan, np.nan
-    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
+    low, high = stats.bootstrap(
+        [values], np.mean, n_resamples=RESAMPLES, method="percentile", rng=0
+    ).confidence_interval
     return float(low), float(high)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from surface_distance import lookup_tables
 
-from bundles.cases.grid import bounding_box
+from bundles.core.grid import bounding_box
 
 Surface = tuple[np.ndarray, np.ndarray]  # positions in mm, and areas
 

@@ -1,1 +1,1 @@
-"""Training on tumour-centred crops, into a run folder that is itself a bundle."""
+"""From labelled cases to a run: the cache, crops, optimiser, trainer and run folder."""

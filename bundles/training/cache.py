@@ -3,27 +3,31 @@
 MONAI's PersistentDataset is keyed by paths, so it would serve an edited label stale, and it loads whole volumes.
 """
 
-import hashlib
 import io
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
 from monai.transforms import Compose
 from tqdm import tqdm
 
-from bundles.cases.case import Case
-from bundles.cases.discovery import as_case
-from bundles.cases.labels import BACKGROUND, TISSUE_NAMES, regions_of
-from bundles.errors import Refusal, refuse_all, unburied
-from bundles.files import read_json, write_bytes, write_json
-from bundles.version import __version__
+from bundles.core.errors import ConfigRefusal, Refusal, refuse_all, working_on
+from bundles.core.labels import BACKGROUND, TISSUE_NAMES, regions_of
+from bundles.finding.case import Case
+from bundles.finding.discovery import as_case
+from bundles.formats.files import digest_of, read_json, write_bytes, write_json
+from bundles.models.launch import Launch
+from bundles.preparing.reader import ScanReader
+from bundles.transforms.placement import Item, brain_of, check_placement, grid_of
 
+PARTS = ("image", "label", "centres")
 CENTRES_PER_TISSUE = 500
 MAX_READERS = 8
 FLOAT16_LIMIT = 6e4
@@ -42,60 +46,66 @@ class CachedCase:
 
 
 class CaseCache:
-    def __init__(self, transform: Compose) -> None:
-        self.transform = transform
+    """Keeps what `transform`, the config's preprocessing, makes of each case. The label follows the image's affine."""
+
+    def __init__(self, launch: Launch, reader: ScanReader, transform: Compose, with_label: bool) -> None:
+        self.launch, self.reader, self.transform, self.with_label = launch, reader, transform, with_label
+        self._unchecked, self._checking = True, Lock()
 
     def prepare(self, items: Sequence[Case | Mapping[str, Any]], folder: Path) -> list[CachedCase]:
         """Reads and checks every case that is not cached yet, and refuses them together."""
-        order = getattr(self.transform.transforms[0], "sequence_order", None)
-        cases = [as_case(item, order) for item in items]
+        cases = [as_case(item, self.reader.sequence_order) for item in items]
         reasons = [f"Case {case.id}: {case.problem}" for case in cases if case.problem]
         if not reasons:
+            definition = self.launch.digest("reader", "preprocessing")
             with ThreadPoolExecutor(min(MAX_READERS, os.cpu_count() or 1)) as readers:
-                results = readers.map(lambda case: self._try(case, folder), cases)
+                results = readers.map(lambda case: self._try(case, folder, definition), cases)
                 outcomes = list(tqdm(results, "Reading cases", len(cases), leave=False, disable=None, unit="case"))
             reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
         if reasons:
             raise refuse_all(f"{len(reasons)} of {len(cases)} case(s) cannot be trained on.", reasons)
         return [outcome for outcome in outcomes if isinstance(outcome, CachedCase)]
 
-    def _try(self, case: Case, folder: Path) -> CachedCase | str:
-        stem = folder / self._key(case)
-        if not all(stem.with_suffix(f".{part}").exists() for part in ("json", "image.npy", "label.npy", "centres.npy")):
+    def _try(self, case: Case, folder: Path, definition: str) -> CachedCase | str:
+        stem = folder / digest_of([definition, PARTS, case.scans_digest(), self.with_label and case.label_digest()])
+        if not all(stem.with_suffix(suffix).exists() for suffix in (".json", *(f".{part}.npy" for part in PARTS))):
             try:
-                with unburied():
-                    _store(stem, self.transform(case))
+                with working_on(case.id):
+                    _store(stem, self._preprocessed(case))
+            except ConfigRefusal:
+                raise
             except Refusal as refusal:
                 return str(refusal)
         notes = read_json(stem.with_suffix(".json"))
         return CachedCase(case, stem, notes["fingerprint"], tuple(notes["warnings"]))
 
-    def _key(self, case: Case) -> str:
-        """From the files' content, what they were bound as, the preprocessing, and this code's version."""
-        steps = [(type(step).__name__, vars(step)) for step in self.transform.transforms]
-        names = [(path.name, index) for path, index in case.sources]
-        key = hashlib.sha256(repr((__version__, steps, names, replace(case, sources=(), label=None))).encode())
-        for path in filter(Path.is_file, case.files):
-            with path.open("rb") as file:
-                key.update(hashlib.file_digest(file, "sha256").digest())
-        return key.hexdigest()[:32]
+    def _preprocessed(self, case: Case) -> Any:
+        scan = self.reader.read(case, self.with_label)
+        item: Item = {"case": case, "scan": scan}
+        if scan.label:  # only for steps that name it among their keys
+            item["label"] = MetaTensor(scan.label.tumour.on(scan.grid)[None], torch.tensor(scan.grid.affine))
+        with self._checking:
+            if self._unchecked:
+                check_placement(self.transform, item)
+                self._unchecked = False
+        return self.transform(item)
 
 
-def _store(stem: Path, item: Any) -> None:
-    image = item["image"].numpy()
-    label = item["label"][0].numpy() if "label" in item else np.zeros(image.shape[1:], np.uint8)
+def _store(stem: Path, item: Item) -> None:
+    image, scan, grid = item["image"].numpy(), item["scan"], grid_of(item["image"])
+    label = scan.label.tumour.on(grid) if scan.label else np.zeros(grid.shape, np.uint8)
     random = np.random.default_rng(0)
     centres = []
     for tissue in TISSUE_NAMES:
-        voxels = np.flatnonzero(image.any(axis=0) if tissue == BACKGROUND else label == tissue)
+        voxels = np.flatnonzero(brain_of(item).any(axis=0) if tissue == BACKGROUND else label == tissue)
         if voxels.size:
             centres.append(np.transpose(np.unravel_index(random.choice(voxels, CENTRES_PER_TISSUE), label.shape)))
-    halved = torch.from_numpy(image).clamp(-FLOAT16_LIMIT, FLOAT16_LIMIT).half().numpy()
-    for part, array in {"image": halved, "label": label, "centres": np.array(centres, np.int16)}.items():
+    stored = torch.as_tensor(image).to(torch.float16 if np.abs(image).max() < FLOAT16_LIMIT else torch.float32).numpy()
+    for part, array in zip(PARTS, (stored, label, np.array(centres, np.int16)), strict=True):
         buffer = io.BytesIO()
-        np.save(buffer, array)
+        np.save(buffer, np.ascontiguousarray(array))
         write_bytes(stem.with_suffix(f".{part}.npy"), buffer.getbuffer())
-    write_json(stem.with_suffix(".json"), {"fingerprint": item["scan"].fingerprint, "warnings": item["scan"].warnings})
+    write_json(stem.with_suffix(".json"), {"fingerprint": scan.fingerprint, "warnings": scan.warnings})
 
 
 class CachedCases(torch.utils.data.Dataset[dict[str, Any]]):
@@ -108,13 +118,16 @@ class CachedCases(torch.utils.data.Dataset[dict[str, Any]]):
     def __len__(self) -> int:
         return len(self.entries)
 
+    def case(self, index: int) -> Case:
+        return self.entries[index].case
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         entry = self.entries[index]
-        return {"case": entry.case} | as_tensors(entry.read("image"), entry.read("label"))
+        return as_tensors(entry.read("image"), entry.read("label"))
 
     def __getstate__(self) -> dict[str, Any]:
         """Loader workers need only the entries."""
-        return vars(self) | {"data": ()}
+        return vars(self) | {"data": (), "cache": None}
 
 
 def as_tensors(image: np.ndarray, tissues: np.ndarray) -> dict[str, torch.Tensor]:

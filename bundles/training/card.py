@@ -3,20 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bundles.cases.labels import REGIONS
-from bundles.cases.sequences import SEQUENCES
-from bundles.definition.recipes import RECIPES
-from bundles.definition.settings import TrainingSettings
-from bundles.definition.shipped import CARD_METRICS
+from bundles.core.labels import REGIONS
+from bundles.core.sequences import SEQUENCES
+from bundles.models.config import Config
+from bundles.models.metadata import network_summary
+from bundles.models.templates.recipes import recipe_for
+
+CARD_METRICS = {"dice": "Dice", "lesion_dice": "Lesion-wise Dice", "hd95": "HD95 (mm)"}
 
 
-def model_card(settings: TrainingSettings, split: Mapping[str, Any], scores: Mapping[str, float]) -> str:
-    recipe = RECIPES[settings.architecture]
+def model_card(train: Config, split: Mapping[str, Any], scores: Mapping[str, float]) -> str:
+    recipe = recipe_for(train["network_def"])
+    reference = f"\n## Reference\n\n{recipe.reference}\n" if recipe else ""
     return f"""\
-# {settings.bundle_id}
+# {train["launch"]["bundle_id"]}
 
-{recipe.architecture}, {recipe.summary}, at width {settings.feature_size}. It segments brain tumours in skull-stripped,
-co-registered MRI ({", ".join(SEQUENCES)}). It is for research, and is not a medical device.
+{network_summary(train)} segments brain tumours in skull-stripped, co-registered MRI
+({", ".join(SEQUENCES)}). It is for research, and is not a medical device.
 
 From this folder:
 
@@ -24,17 +27,14 @@ From this folder:
 
 ## Training
 
-{settings.total_steps:,} steps on {len(split["training"])} case(s), with the settings at the top of configs/train.json.
-LICENSE covers the configs. The weights are subject to the terms of the data that they were trained on.
+{train["epochs"]} epoch(s) of {train["steps_per_epoch"]} steps on {len(split["training"])} case(s),
+by configs/train.json. LICENSE covers the configs.
+The weights are subject to the terms of the data that they were trained on.
 
 ## Scores
 
 {_score_table(scores, len(split["validation"]))}
-
-## Reference
-
-{recipe.reference}
-"""
+{reference}"""
 
 
 def _score_table(scores: Mapping[str, float], cases: int) -> str:

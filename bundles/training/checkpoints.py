@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from ignite.engine import Events
 
-from bundles.definition.weights import WEIGHTS_FILE, load_tensors, save_tensors
-from bundles.processes import on_first_process
-from bundles.training.run import CHECKPOINT_FILE, Run
+from bundles.models.layout import CHECKPOINT_FILE, TRAINING, WEIGHTS_FILE
+from bundles.models.weights import load_tensors, save_tensors
+from bundles.runtime.processes import on_first_process
+from bundles.training.run import Run
 from bundles.training.trainer import Trainer
 from bundles.training.validation import KEY_METRIC
 
@@ -18,8 +19,10 @@ logger = logging.getLogger(__name__)
 class Checkpoints:
     """models/model.pt gets the weights that validated best, or the latest until there is a validation."""
 
-    def __init__(self, run: Run, network: torch.nn.Module, lr_scheduler: torch.optim.lr_scheduler.LRScheduler) -> None:
-        self.run, self.network, self.lr_scheduler = run, network, lr_scheduler
+    def __init__(
+        self, run_folder: Run, network: torch.nn.Module, lr_scheduler: torch.optim.lr_scheduler.LRScheduler
+    ) -> None:
+        self.run, self.network, self.lr_scheduler = run_folder, network, lr_scheduler
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.STARTED, self._resume)
@@ -52,7 +55,7 @@ class Checkpoints:
 
         def write() -> None:
             # In this order, a kill between the two only repeats the epoch.
-            if is_best and self.run.kind == "training":
+            if is_best and self.run.kind == TRAINING:
                 weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
                 save_tensors(self.run.path / WEIGHTS_FILE, weights)
             parts = {name: part.state_dict() for name, part in self._parts(engine).items()}

@@ -10,8 +10,8 @@ import torch
 from monai.transforms import Compose
 from monai.utils import convert_to_tensor
 
-from bundles.cases.case import Case
-from bundles.processes import process_count, rank
+from bundles.finding.case import Case
+from bundles.runtime.processes import process_count, rank
 from bundles.training.cache import CachedCases, CaseCache, as_tensors
 
 CASE_ORDER, SAMPLE = range(2)  # separate random streams
@@ -69,8 +69,10 @@ class TumourCrops(CachedCases):
 class CropLoader:
     """Batches from `first_step` on. With several processes, each takes its part of every step's samples."""
 
-    def __init__(self, dataset: TumourCrops, batch_size: int, num_workers: int | None, device: torch.device) -> None:
-        self.dataset, self.batch_size, self.on_gpu = dataset, batch_size, device.type == "cuda"
+    def __init__(
+        self, dataset: TumourCrops, batch_size: int, num_workers: int | None, device: torch.device | str
+    ) -> None:
+        self.dataset, self.batch_size, self.on_gpu = dataset, batch_size, torch.device(device).type == "cuda"
         # On a CPU, workers would only take cores from the network.
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         self.num_workers = (min(MAX_WORKERS, cores) if self.on_gpu else 0) if num_workers is None else num_workers

@@ -8,8 +8,8 @@ import torch
 from einops import repeat
 from torch import Tensor
 
-from bundles.definition.weights import load_tensors, plain_weights
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
+from bundles.models.weights import load_tensors, plain_weights
 from shared_networks import SwinBlock, SwinBTS
 from shared_networks.patches import PATCH_SIZE
 from shared_networks.swin import HEAD_WIDTH, PUBLISHED_FEATURE_SIZE

@@ -12,24 +12,27 @@ import torch
 from filelock import FileLock, Timeout
 from ignite.engine import Events
 
-from bundles.cases.case import LazyCases
-from bundles.cases.split import Split, with_twins_joined
-from bundles.definition.recipes import RECIPES
-from bundles.errors import Refusal
-from bundles.files import PARTIAL_PATTERN, write_json
-from bundles.processes import on_first_process, process_count, rank
+from bundles.core.errors import Refusal
+from bundles.finding.case import LazyCases
+from bundles.finding.split import Split, with_twins_joined
+from bundles.formats.files import PARTIAL_PATTERN, write_bytes, write_json
+from bundles.models.config import references
+from bundles.models.layout import LOGGING_FILE, SPLIT_FILE
+from bundles.models.scripts import script_files
+from bundles.models.templates.standard import LOGGING
+from bundles.runtime.processes import on_first_process, process_count, rank
 from bundles.training.cache import CachedCase
-from bundles.training.run import SPLIT_FILE, Run
+from bundles.training.run import Run
 from bundles.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
 class FolderKeeper(ABC):
-    """What training and pre-training share. `_begin` and `_farewell` run on the first process only."""
+    """What training and pre-training share. The abstract methods run on the first process only."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run_folder: Run) -> None:
+        self.run = run_folder
 
     def attach(self, engine: Trainer) -> None:
         engine.add_event_handler(Events.STARTED, self._open)
@@ -37,6 +40,7 @@ class FolderKeeper(ABC):
 
     def _open(self, engine: Trainer) -> None:
         run = self.run
+        run.launch.metadata  # noqa: B018 (it refuses the folder of another bundle)
         items = [*run.training.data, *run.validation.data]  # before a folder is made for a dataset that is not there
         count = len(run.training.data)
         if not count:
@@ -59,7 +63,7 @@ class FolderKeeper(ABC):
         fingerprints = [entry.fingerprint for entry in by_id.values()]
         if len(set(fingerprints)) < len(entries):
             cases = with_twins_joined([entry.case for entry in by_id.values()], fingerprints)
-            split = Split(cases, run.settings.fold, run.settings.seed)
+            split = Split(cases, run.split.fold, run.split.seed)
             with suppress(Refusal):  # too few distinct scans to split, which the warning then names
                 run.training.entries = [by_id[case.id] for case in split.training]
                 run.validation.entries = [by_id[case.id] for case in split.validation]
@@ -75,8 +79,7 @@ class FolderKeeper(ABC):
         engine.cleanup.push(self._say_how_to_resume)
         for partial in run.path.rglob(PARTIAL_PATTERN):  # left by a kill
             partial.unlink()
-        if not run.has_checkpoint:
-            run.write_record()
+        run.record_start()
         _print_settings(run, engine)
 
     def _say_how_to_resume(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -86,30 +89,38 @@ class FolderKeeper(ABC):
             )
 
     def _begin(self) -> None:
-        write_json(self.run.path / SPLIT_FILE, self.run.split())
+        run = self.run
+        write_json(run.path / SPLIT_FILE, run.cases())
+        logging_file = run.launch.root / LOGGING_FILE
+        write_bytes(run.path / LOGGING_FILE, logging_file.read_bytes() if logging_file.is_file() else LOGGING.encode())
+        for name, content in script_files(run.launch.root).items():
+            write_bytes(run.path / name, content)
+        self._store_config()
 
     def _finish(self, engine: Trainer) -> None:
         on_first_process(lambda: self._close(engine))
 
     def _close(self, engine: Trainer) -> None:
-        self._farewell(engine)
-        self.run.write_record(finished=True)
-        if self.run.settings.cache_dir is None:
+        self._conclude(engine)
+        self.run.record_finish()
+        if self.run.cache_dir is None:
             shutil.rmtree(self.run.cache_folder)
 
     @abstractmethod
-    def _farewell(self, engine: Trainer) -> None:
-        """Says what to do with the finished run."""
+    def _store_config(self) -> None:
+        """Writes the config that is running into the new run's folder."""
+
+    @abstractmethod
+    def _conclude(self, engine: Trainer) -> None:
+        """Completes the finished run's files, and says what to do with it."""
 
 
 def _print_settings(run: Run, engine: Trainer) -> None:
-    own = set(RECIPES[run.settings.architecture].network_options)
-    foreign = {option for recipe in RECIPES.values() for option in recipe.network_options} - own
-    values: dict[str, Any] = run.settings.model_dump(mode="json", exclude=foreign | {"amp"}) | {
+    used = references(run.launch.config) - {"amp"}
+    values: dict[str, Any] = {name: value for name, value in run.launch.settings.items() if name in used} | {
         "output_dir": run.path,
-        "warmup_steps": run.settings.warmup,
         "num_workers": engine.crops.num_workers,
-        "device": run.settings.device,
+        "device": engine.state.device,
         "precision": engine.amp_kwargs["dtype"] or torch.float32,
         "processes": process_count(),
         "parameters": f"{sum(parameter.numel() for parameter in engine.network.parameters()):,}",

@@ -16,8 +16,9 @@ OUTPUT_LAYERS = ("head.", "detail.")
 
 
 def build_optimiser(
-    network: nn.Module, learning_rate: float, weight_decay: float, use_muon: bool, feature_size: int
+    network: nn.Module, learning_rate: float, weight_decay: float, use_muon: bool, muon_limit: int
 ) -> torch.optim.AdamW:
+    """Muon takes the hidden linear maps whose shorter side is at most `muon_limit`."""
     options: dict[str, Any] = {"lr": learning_rate, "weight_decay": weight_decay, "fused": True}
     if not use_muon:
         return torch.optim.AdamW(network.parameters(), **options)
@@ -25,9 +26,7 @@ def build_optimiser(
     matrices = [
         layer.weight
         for name, layer in network.named_modules()
-        if isinstance(layer, nn.Linear)
-        and min(layer.weight.shape) <= 4 * feature_size
-        and not name.startswith(OUTPUT_LAYERS)
+        if isinstance(layer, nn.Linear) and min(layer.weight.shape) <= muon_limit and not name.startswith(OUTPUT_LAYERS)
     ]
     return MuonAdamW(network.parameters(), matrices, **options)
 

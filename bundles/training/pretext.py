@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.losses import ContrastiveLoss
-from monai.transforms import Randomizable, Transform
+from monai.transforms import MapTransform, Randomizable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,15 +21,16 @@ HIDDEN_BLOCK = 16  # voxels a side
 TEMPERATURE = 0.5
 
 
-class PretextViewsd(Randomizable, Transform):
+class PretextViewsd(Randomizable, MapTransform):
     """A crop -> two views, each turned in the axial plane and with `mask_ratio` of its blocks hidden."""
 
-    def __init__(self, mask_ratio: float) -> None:
+    def __init__(self, keys: KeysCollection, mask_ratio: float) -> None:
+        super().__init__(keys)
         self.mask_ratio = mask_ratio
 
-    def __call__(self, data: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def __call__(self, data: Mapping[Any, Tensor]) -> dict[str, Tensor]:
         turns = self.R.randint(ROTATIONS, size=VIEWS)
-        whole = torch.stack([data["image"].rot90(int(count), (1, 2)) for count in turns])
+        whole = torch.stack([data[self.keys[0]].rot90(int(count), (1, 2)) for count in turns])
         hidden = torch.stack([self._hidden(whole.shape[2:]) for _ in range(VIEWS)])[:, None]
         return {"image": whole * ~hidden, "whole": whole, "hidden": hidden, "turns": torch.from_numpy(turns).long()}
 

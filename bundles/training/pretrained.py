@@ -7,8 +7,11 @@ import torch
 from einops import rearrange
 from ignite.engine import Events
 
-from bundles.definition.weights import PRETRAINED_FILE, PRETRAINED_KEY, save_tensors
-from bundles.processes import on_first_process
+from bundles.core.errors import Refusal
+from bundles.models.layout import METADATA_FILE, PRETRAINED_FILE
+from bundles.models.stored import portable, write_configs
+from bundles.models.weights import PRETRAINED_KEY, save_tensors
+from bundles.runtime.processes import on_first_process
 from bundles.training.keeper import FolderKeeper
 from bundles.training.progress import Progress
 from bundles.training.run import Run
@@ -19,19 +22,32 @@ logger = logging.getLogger(__name__)
 
 
 class PretrainingKeeper(FolderKeeper):
-    def __init__(self, run: Run, network: PretextSwinVNETR) -> None:
-        super().__init__(run)
+    def __init__(self, run_folder: Run, network: PretextSwinVNETR) -> None:
+        super().__init__(run_folder)
         self.network = network
 
     def attach(self, engine: Trainer) -> None:
         super().attach(engine)
         engine.add_event_handler(Events.EPOCH_COMPLETED, lambda: on_first_process(self._save))
 
+    def _open(self, engine: Trainer) -> None:
+        config = self.run.launch.config
+        if config["batch_size"] < 2:
+            raise Refusal("batch_size is 1, but the contrastive task needs another crop. Make it at least 2.")
+        if config["roi_size"][0] != config["roi_size"][1]:
+            raise Refusal("the rotation task needs the first two sides of roi_size equal. Make them so.")
+        super()._open(engine)
+
     def _save(self) -> None:
         weights = {name: tensor.cpu() for name, tensor in self.network.network.state_dict().items()}
         save_tensors(self.run.path / PRETRAINED_FILE, {PRETRAINED_KEY: weights})
 
-    def _farewell(self, engine: Trainer) -> None:
+    def _store_config(self) -> None:
+        launch = self.run.launch
+        identity = {"bundle_id": launch.bundle_id}
+        write_configs(self.run.path, {"pretrain.json": portable(launch.config), METADATA_FILE.name: identity})
+
+    def _conclude(self, engine: Trainer) -> None:
         logger.info("\nTo train from these weights, add --init_weights %s", shlex.quote(str(self.run.path)))
 
 

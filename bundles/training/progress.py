@@ -9,8 +9,8 @@ from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from bundles.cases.labels import REGIONS
-from bundles.processes import rank
+from bundles.core.labels import REGIONS
+from bundles.runtime.processes import rank
 from bundles.training.run import Run
 from bundles.training.trainer import Trainer
 from bundles.training.validation import KEY_METRIC
@@ -24,8 +24,8 @@ SECONDS_BETWEEN_LOGGED_BARS = 60
 class Progress:
     """MONAI's TensorBoard handler opens its folder when it is built, and resolving a config must write nothing."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run_folder: Run) -> None:
+        self.run = run_folder
         self._losses: list[dict[str, float]] = []
         self._waiting = self._working = self._mark = 0.0
 

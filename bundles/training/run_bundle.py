@@ -7,12 +7,15 @@ from pathlib import Path
 
 import torch
 
-from bundles.definition.launch import parse_bundle
-from bundles.definition.metadata import CARD_FILE, DATA_LICENCE_FILE, TESTED_VERSIONS
-from bundles.definition.weights import describe_mismatch, read_trained_on, training_marks, write_trained_on
-from bundles.definition.writer import write_configs
-from bundles.errors import Refusal
-from bundles.files import write_bytes
+from bundles.core.errors import Refusal
+from bundles.formats.files import digest_of, read_json, write_bytes, write_json
+from bundles.models.bundle import Bundle
+from bundles.models.config import Config, component, target_of
+from bundles.models.layout import CARD_FILE, CONFIGS_FOLDER, DATA_LICENCE_FILE, LICENCE_FILE, METADATA_FILE, OVERLAYS
+from bundles.models.metadata import TESTED_VERSIONS, metadata, network_name
+from bundles.models.provenance import read_trained_on, training_marks, write_trained_on
+from bundles.models.stored import inference_following, portable, recipe_of, under_id, weights_settings, write_configs
+from bundles.models.weights import describe_mismatch
 from bundles.training.card import model_card
 from bundles.training.keeper import FolderKeeper
 from bundles.training.run import Run
@@ -20,40 +23,64 @@ from bundles.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
+FOR_ONE_NETWORK = ("paper.json", "pretrain.json", "explain.json")
+
 
 class RunKeeper(FolderKeeper):
-    def __init__(self, run: Run, network: torch.nn.Module) -> None:
-        super().__init__(run)
+    def __init__(self, run_folder: Run, network: torch.nn.Module) -> None:
+        super().__init__(run_folder)
         self.network = network
         self._scores: dict[str, float] = {}
 
-    def _begin(self) -> None:
-        super()._begin()
+    def _store_config(self) -> None:
         run = self.run
+        write_configs(run.path, self._configs())
+        self._describe()
         marks = (training_marks(entry.case.patient, entry.fingerprint) for entry in run.training.entries)
         write_trained_on(run.path, (read_trained_on(run.started_from) if run.started_from else set()).union(*marks))
-        if run.started_from and (terms := run.started_from / DATA_LICENCE_FILE).is_file():
-            write_bytes(run.path / DATA_LICENCE_FILE, terms.read_bytes())
-        write_bytes(run.path / "LICENSE", (run.settings.bundle_root / "LICENSE").read_bytes())
-        self._describe()
-        described = parse_bundle(run.path, device="cpu").get_parsed_content("network_def")
-        if mismatch := describe_mismatch(described.state_dict(), self.network.state_dict()):
+        for source, file in ((run.started_from, DATA_LICENCE_FILE), (run.launch.root, LICENCE_FILE)):
+            if source and (source / file).is_file():
+                write_bytes(run.path / file, (source / file).read_bytes())
+            else:
+                (run.path / file).unlink(missing_ok=True)  # of a start that was given up
+        self._check_reloads()
+
+    def _configs(self) -> dict[str, Config]:
+        """The config that runs, the inference.json that follows from it, and the bundle's other configs."""
+        ran, source = self.run.launch.config, Bundle(self.run.launch.root).configs
+        bundle_id = f"{network_name(ran).lower()}_run_{digest_of([recipe_of(portable(ran)), self.run.cases()])[:12]}"
+        train = under_id(portable(ran), bundle_id)
+        configs = {name: source[name] for name in OVERLAYS if name in source}
+        if pretrain := source.get("pretrain.json"):
+            shared = {name: value for name, value in weights_settings(train).items() if name in pretrain}
+            configs["pretrain.json"] = under_id(pretrain | shared, bundle_id)
+        if target_of(train["network_def"]) != target_of(source["inference.json"]["network_def"]):
+            configs = {name: config for name, config in configs.items() if name not in FOR_ONE_NETWORK}
+        inference = inference_following(train, portable(source["inference.json"]))
+        return configs | {"train.json": train, "inference.json": under_id(inference, bundle_id)}
+
+    def _check_reloads(self) -> None:
+        """Better now than after the last epoch."""
+        network, evaluator = Bundle(self.run.path).open("inference.json", device="cpu").build("network", "evaluator")
+        evaluator.members[0].halves  # noqa: B018 (it refuses a postprocessing that cannot be used)
+        if mismatch := describe_mismatch(network.state_dict(), self.network.state_dict()):
             raise Refusal(
-                f"the network is not the one that the settings describe ({mismatch}), so the run could not be "
-                "reloaded. Change top-level settings such as --feature_size, and not network_def."
+                f"the network that trains is not network_def ({mismatch}), so the run could not be reloaded. "
+                "Change network_def, and not network."
             )
 
     def _describe(self) -> None:
-        settings = self.run.bundle_settings()
+        root = self.run.path
+        train = read_json(root / CONFIGS_FOLDER / "train.json")
         versions = {package: version(package).split("+")[0] for package in TESTED_VERSIONS}
-        write_configs(self.run.path, settings, versions, self._scores)
-        write_bytes(self.run.path / CARD_FILE, model_card(settings, self.run.split(), self._scores).encode())
+        write_json(root / METADATA_FILE, metadata(train, versions, self._scores))
+        write_bytes(root / CARD_FILE, model_card(train, self.run.cases(), self._scores).encode())
 
     def _finish(self, engine: Trainer) -> None:
         self._scores = validation_scores(self.run, self.run.path, self.run.path)
         super()._finish(engine)
 
-    def _farewell(self, engine: Trainer) -> None:
+    def _conclude(self, engine: Trainer) -> None:
         self._describe()
         root, config = (shlex.quote(str(path)) for path in (self.run.path, self.run.path / "configs/inference.json"))
         epoch = engine.state.best_metric_epoch
@@ -64,11 +91,11 @@ class RunKeeper(FolderKeeper):
 
 def validation_scores(run: Run, bundle: Path, output_dir: Path) -> dict[str, float]:
     """What `evaluating` gives for a bundle on the run's validation cases. It writes scores and no masks."""
-    carried = {name: getattr(run.settings, name) for name in ("labels", "check_swaps", "device", "amp")}
-    parser = parse_bundle(bundle, "evaluate.json", output_dir=output_dir, **carried)
-    parser.update(
-        {"cases": [entry.case for entry in run.validation.entries], "handlers": ["@weights_loader", "@scorer"]}
-    )
-    evaluator = parser.get_parsed_content("evaluator")
-    evaluator.run()
+    carried = {name: run.launch.config[name] for name in ("labels", "check_swaps", "device", "amp")}
+    parts = {
+        "cases": [entry.case for entry in run.validation.entries],
+        "handlers": [component("bundles.ScoreSheet", "output_dir")],
+        "dataset#with_label": True,
+    }
+    evaluator = Bundle(bundle).open("inference.json", output_dir=output_dir, **carried, **parts).run("evaluator")
     return {name: round(value, 4) for name, value in evaluator.state.metrics.items()}

@@ -6,15 +6,10 @@ from pathlib import Path
 import torch
 from ignite.engine import Engine, Events
 
-from bundles.definition.weights import (
-    PRETRAINED_FILE,
-    PRETRAINED_KEY,
-    WEIGHTS_FILE,
-    load_strictly,
-    load_tensors,
-    plain_weights,
-)
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
+from bundles.models.layout import PRETRAINED_FILE, WEIGHTS_FILE
+from bundles.models.provenance import bundle_of
+from bundles.models.weights import PRETRAINED_KEY, load_strictly, load_tensors, plain_weights
 from bundles.training.imagenet import load_swin_t, read_swin_t
 from bundles.training.optimiser import OUTPUT_LAYERS
 from bundles.training.run import Run
@@ -23,7 +18,7 @@ from shared_networks import SwinBTS
 logger = logging.getLogger(__name__)
 
 
-def seeded_network(network: torch.nn.Module, seed: int, device: torch.device) -> torch.nn.Module:
+def seeded_network(network: torch.nn.Module, seed: int, device: torch.device | str) -> torch.nn.Module:
     """Draws the initial weights again from `seed`, leaving the caller's random state alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
@@ -36,23 +31,32 @@ def seeded_network(network: torch.nn.Module, seed: int, device: torch.device) ->
 class InitialWeights:
     """Loads `init_weights` or, failing that, `imagenet_weights`: completely or not at all."""
 
-    def __init__(self, run: Run, network: torch.nn.Module) -> None:
-        self.run, self.network = run, network
+    def __init__(
+        self,
+        run_folder: Run,
+        network: torch.nn.Module,
+        init_weights: str | Path | None = None,
+        imagenet_weights: str | None = None,
+    ) -> None:
+        self.run, self.network = run_folder, network
+        self.init_weights, self.imagenet_weights = init_weights, imagenet_weights
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self) -> None:
-        settings, total = self.run.settings, len(self.network.state_dict())
-        if not (settings.init_weights or settings.imagenet_weights) or self.run.has_checkpoint:
+        if not (self.init_weights or self.imagenet_weights) or self.run.has_checkpoint:
             return
-        if settings.init_weights:
-            self._load_own(settings.init_weights)
-        elif settings.imagenet_weights and isinstance(self.network, SwinBTS):
-            loaded = load_swin_t(self.network, read_swin_t(settings.imagenet_weights))
-            logger.info(
-                "Loaded %d of %d tensors, all that Swin-T has, from %s", loaded, total, settings.imagenet_weights
-            )
+        if self.init_weights:
+            self._load_own(Path(self.init_weights))
+        elif self.imagenet_weights:
+            self._load_imagenet(self.imagenet_weights)
+
+    def _load_imagenet(self, source: str) -> None:
+        if not isinstance(self.network, SwinBTS):
+            raise Refusal("imagenet_weights can start only SwinBTS. Add --imagenet_weights none.")
+        loaded, total = load_swin_t(self.network, read_swin_t(source)), len(self.network.state_dict())
+        logger.info("Loaded %d of %d tensors, all that Swin-T has, from %s", loaded, total, source)
 
     def _load_own(self, source: Path) -> None:
         paths = [source / WEIGHTS_FILE, source / PRETRAINED_FILE, source]
@@ -69,4 +73,4 @@ class InitialWeights:
         else:
             load_strictly(self.network, weights, path)
             logger.info("Loaded all %d tensors from %s", len(weights), path)
-        self.run.started_from = path.parent.parent
+        self.run.started_from = bundle_of(path)

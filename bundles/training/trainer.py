@@ -1,7 +1,7 @@
 """MONAI's trainer, with a seed for every step, a guard on the loss, and data parallelism under torchrun."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,9 +11,18 @@ from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer, Workflow
 from torch.nn.parallel import DistributedDataParallel
 
-from bundles.errors import Refusal, exit_on_refusal
-from bundles.processes import join_processes, keep_freed_memory, mixed_precision, process_count, rank
+from bundles.core.errors import Refusal, unburied
+from bundles.runtime.devices import mixed_precision
+from bundles.runtime.processes import process_count, rank
 from bundles.training.crops import CropLoader
+
+
+def with_real_labels(
+    batch: Mapping[str, torch.Tensor], device: torch.device, non_blocking: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Masks travel to the device as booleans, and MONAI's losses need numbers."""
+    image, label = (batch[key].to(device, non_blocking=non_blocking) for key in ("image", "label"))
+    return image, label.float()
 
 
 class Trainer(SupervisedTrainer):
@@ -21,21 +30,24 @@ class Trainer(SupervisedTrainer):
 
     def __init__(
         self,
-        device: torch.device,
+        device: torch.device | str,
         train_data_loader: CropLoader,
         seed: int,
         max_grad_norm: float,
         amp: bool,
         compile: bool,
         train_handlers: Sequence[Any],
+        prepare_batch: Callable[..., Any] = with_real_labels,
         **arguments: Any,
     ) -> None:
+        device = torch.device(device)
         precision = mixed_precision(device) if amp else None
         super().__init__(
             device,
             train_data_loader=train_data_loader,
             amp=precision is not None,
             amp_kwargs={"dtype": precision},
+            prepare_batch=prepare_batch,
             non_blocking=True,
             decollate=False,
             optim_set_to_none=True,
@@ -49,12 +61,11 @@ class Trainer(SupervisedTrainer):
         self._register_handlers(train_handlers)
         self.add_event_handler(Events.STARTED, self._start)  # after the handlers that load weights and resume
         self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
+        self.add_event_handler(IterationEvents.FORWARD_COMPLETED, self._to_float32)
         self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._check_and_clip)
 
     def run(self) -> None:  # type: ignore[override]
-        with exit_on_refusal(), self.cleanup:
-            keep_freed_memory()
-            join_processes(self.state.device)
+        with unburied(), self.cleanup:
             Workflow.run(self)  # MONAI's Trainer.run would replace the scaler, and use one for bfloat16
 
     def _start(self) -> None:
@@ -67,6 +78,11 @@ class Trainer(SupervisedTrainer):
     def _seed_step(self) -> None:
         """Dropout then depends on the step alone, and a checkpoint needs no random state."""
         torch.manual_seed(int(np.random.SeedSequence([self.seed, self.state.iteration, rank()]).generate_state(1)[0]))
+
+    def _to_float32(self) -> None:
+        """A loss's sums over a crop would overflow in float16."""
+        if isinstance(logits := self.state.output["pred"], torch.Tensor):
+            self.state.output["pred"] = logits.float()
 
     def _check_weights(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):

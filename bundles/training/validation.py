@@ -7,9 +7,8 @@ from ignite.engine import Engine, Events
 from monai.handlers import ValidationHandler
 from monai.metrics import compute_dice
 
-from bundles.cases.labels import REGIONS, regions_of, tissues_of
-from bundles.engine import CaseEvaluator
-from bundles.processes import gathered
+from bundles.core.labels import REGIONS, regions_of, tissues_of
+from bundles.runtime.processes import gathered
 
 KEY_METRIC = "mean_dice"
 
@@ -38,19 +37,19 @@ class RegionDice:
     def __init__(self) -> None:
         self._scores: list[tuple[str, list[float]]] = []
 
-    def attach(self, engine: CaseEvaluator) -> None:
+    def attach(self, engine: Any) -> None:
         engine.add_event_handler(Events.STARTED, lambda: self._scores.clear())
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._score)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
 
-    def _score(self, engine: CaseEvaluator) -> None:
+    def _score(self, engine: Any) -> None:
         item = engine.state.output
         if "pred" in item:
             nested = item["label"].new_tensor(regions_of(tissues_of((item["pred"] > 0).numpy())))
             dice = compute_dice(nested[None], item["label"][None], ignore_empty=False)
             self._scores.append((item["case"].id, dice[0].tolist()))
 
-    def _finish(self, engine: CaseEvaluator) -> None:
+    def _finish(self, engine: Any) -> None:
         if scores := sorted(gathered(self._scores)):
             means = np.mean([dice for _, dice in scores], axis=0)
             by_region = {f"dice_{name.lower()}": float(mean) for name, mean in zip(REGIONS, means, strict=True)}

@@ -3,11 +3,12 @@
 MONAI has most of these, but its versions would keep a CPU waiting, and would paint over the zero background.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import torch
-from monai.transforms import Randomizable, Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform, Randomizable
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
@@ -18,22 +19,24 @@ MAX_GAMMA, MAX_BIAS, MAX_NOISE, MAX_SLICE_MM = 1.5, 0.1, 0.3, 5
 BLACK = -4.0  # about the z-score of no signal, which gamma and a bias field act from
 
 
-class RandPosed(Randomizable, Transform):
-    """Flips "image" and "label" along each axis by chance and, for a `share` of crops, turns and zooms them."""
+class ByChance(Randomizable, MapTransform):
+    def __init__(self, keys: KeysCollection, prob: float) -> None:
+        MapTransform.__init__(self, keys)
+        self.prob = prob
 
-    def __init__(self, share: float) -> None:
-        self.share = share
 
-    def __call__(self, data: Mapping[str, Tensor]) -> dict[str, Tensor]:
+class RandPosed(ByChance):
+    """Flips a crop along each axis by chance and, with chance `prob`, turns and zooms it."""
+
+    def __call__(self, data: Mapping[Hashable, Tensor]) -> dict[Hashable, Tensor]:
         axes = [axis for axis in (1, 2, 3) if self.R.random() < 0.5]
-        image, label = data["image"].flip(axes), data["label"].flip(axes)
-        if self.R.random() < self.share:
-            grid = self._grid(image.shape[1:])
-            image, label = (
-                F.grid_sample(part[None].float(), grid, mode, "reflection", align_corners=False)[0].to(part.dtype)
-                for part, mode in ((image, "bilinear"), (label, "nearest"))
-            )
-        return {"image": image, "label": label}
+        posed = {key: data[key].flip(axes) for key in self.keys}
+        if self.R.random() < self.prob:
+            grid = self._grid(posed[self.keys[0]].shape[1:])
+            for key, part in posed.items():
+                mode = "bilinear" if part.is_floating_point() else "nearest"
+                posed[key] = F.grid_sample(part[None].float(), grid, mode, "reflection", False)[0].to(part.dtype)
+        return {**data, **posed}
 
     def _grid(self, shape: torch.Size) -> Tensor:
         turn = Rotation.from_euler("xyz", self.R.uniform(-MAX_DEGREES, MAX_DEGREES, 3), degrees=True).as_matrix()
@@ -42,22 +45,22 @@ class RandPosed(Randomizable, Transform):
         return F.affine_grid(F.pad(torch.tensor(matrix).float(), [0, 1])[None], [1, 1, *shape], align_corners=False)
 
 
-class RandScannerd(Randomizable, Transform):
-    """Scales and shifts each sequence, and gives it each of thick slices, gamma, bias and noise with chance `share`."""
+class RandScannerd(ByChance):
+    """Scales and shifts each sequence, and gives it each of thick slices, gamma, bias and noise with chance `prob`."""
 
-    def __init__(self, share: float) -> None:
-        self.share = share
+    def __call__(self, data: Mapping[Hashable, Tensor]) -> dict[Hashable, Tensor]:
+        return {**data, **{key: self._changed(data[key]) for key in self.keys}}
 
-    def __call__(self, data: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        image = torch.empty_like(data["image"])
-        for given, result in zip(data["image"], image, strict=True):
+    def _changed(self, crop: Tensor) -> Tensor:
+        image = torch.empty_like(crop)
+        for given, result in zip(crop, image, strict=True):
             changed = given
             for change in (self._thick_slices, self._gamma, self._bias_field, self._noise):
-                if self.R.random() < self.share:
+                if self.R.random() < self.prob:
                     changed = change(changed)
             scale, shift = self.R.uniform(-JITTER, JITTER, 2)
             torch.mul(changed, 1 + scale, out=result).add_(shift).mul_(given != 0)
-        return {**data, "image": image}
+        return image
 
     def _thick_slices(self, sequence: Tensor) -> Tensor:
         axis = self.R.randint(3)
@@ -79,14 +82,11 @@ class RandScannerd(Randomizable, Transform):
         return sequence.add(torch.randn(sequence.shape, generator=generator), alpha=self.R.uniform(0, MAX_NOISE))
 
 
-class RandDropSequenced(Randomizable, Transform):
-    """Blanks one sequence in a `share` of crops. That is how the network is shown a missing one."""
+class RandDropSequenced(ByChance):
+    """Blanks one sequence with chance `prob`. That is how the network is shown a missing one."""
 
-    def __init__(self, share: float) -> None:
-        self.share = share
-
-    def __call__(self, data: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        image = data["image"]
-        if self.R.random() < self.share:
-            image = image.index_fill(0, torch.tensor(self.R.randint(len(image))), 0)
-        return {**data, "image": image}
+    def __call__(self, data: Mapping[Hashable, Tensor]) -> dict[Hashable, Tensor]:
+        if self.R.random() >= self.prob:
+            return dict(data)
+        blank = torch.tensor(self.R.randint(len(data[self.keys[0]])))
+        return {**data, **{key: data[key].index_fill(0, blank, 0) for key in self.keys}}

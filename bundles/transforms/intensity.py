@@ -7,41 +7,32 @@ import numpy as np
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
-CLIP_PERCENTILES = (0.5, 99.5)
+from bundles.core.intensity import LIMITS, centre_and_spread
+from bundles.transforms.placement import brain_of
 
 
 class NormaliseBraind(MapTransform):
-    """Scales each sequence by its own brain voxels, in place, and sets the NaN around them to zero.
+    """Scales each sequence by its own brain voxels, in place, and sets the rest to zero.
 
-    MONAI's normaliser would take tissue of value zero for background, and `Invertd` undoes it on predictions.
+    MONAI's normaliser would take tissue of value zero for background.
 
     Args:
-        method: "zscore", or "minmax" to map two percentiles to 0 and 1 and clip the rest.
+        method: "robust", "zscore" or "minmax". See `centre_and_spread`.
     """
 
-    def __init__(self, keys: KeysCollection, method: str = "zscore") -> None:
+    def __init__(self, keys: KeysCollection, method: str = "zscore", brain_key: str = "brain") -> None:
         super().__init__(keys)
-        self.method = method
+        self.method, self.brain_key = method, brain_key
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item = dict(data)
         for key in self.keys:
-            for channel in data[key].numpy():
-                self._normalise(channel)
-        return dict(data)
-
-    def _normalise(self, channel: np.ndarray) -> None:
-        outside = np.isnan(channel)
-        if outside.all():  # a missing sequence
-            channel.fill(0)
-            return
-        brain = channel[~outside].astype(np.float64)
-        if self.method == "zscore":
-            centre, spread = brain.mean(), brain.std()
-        else:
-            centre, top = np.percentile(brain, CLIP_PERCENTILES)
-            spread = top - centre or np.ptp(brain)
-        channel -= np.float32(centre)
-        channel /= np.float32(spread)
-        if self.method == "minmax":
-            channel.clip(0, 1, out=channel)
-        np.copyto(channel, 0, where=outside)
+            item[key] = item[key].float()
+            for channel, brain in zip(item[key].numpy(), brain_of(item, key, self.brain_key), strict=True):
+                if brain.any():  # a missing sequence has none
+                    centre, spread = centre_and_spread(channel[brain], self.method)
+                    channel -= np.float32(centre)
+                    channel /= np.float32(spread)
+                    channel.clip(*LIMITS[self.method], out=channel)
+                np.copyto(channel, 0, where=~brain)
+        return item

@@ -1,48 +1,38 @@
-"""The input layer as one transform."""
+"""The first step of every preprocessing."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import Transform
+from monai.transforms import MapTransform
 
-from bundles.cases.case import Case
-from bundles.cases.discovery import as_case
-from bundles.cases.scan import read_scan
+from bundles.finding.discovery import as_case
+from bundles.preparing.reader import ScanReader
 
 
-class LoadScand(Transform):
-    """A Case, or {"image", "label"} paths -> "case", "scan", "image" and, `with_label`, "label".
+class LoadScand(MapTransform):
+    """Makes tensors of the item's "scan", on the working grid. An item of MONAI Label has a path, which `reader` reads.
 
-    "image" is (4, X, Y, Z) on the working grid, NaN outside the brain. "label" is (1, X, Y, Z) tissues there.
+    Each key gets the (4, X, Y, Z) sequences, zero outside the brain. `brain_key` gets where each sequence shows brain.
     """
 
     def __init__(
-        self,
-        labels: str | None = None,
-        sequence_order: tuple[str, ...] | None = None,
-        check_swaps: bool = True,
-        with_label: bool = False,
-        allow_missing: bool = False,
+        self, keys: KeysCollection = "image", brain_key: str = "brain", reader: ScanReader | None = None
     ) -> None:
-        self.labels, self.sequence_order = labels, sequence_order
-        self.check_swaps, self.with_label, self.allow_missing = check_swaps, with_label, allow_missing
+        super().__init__(keys)
+        self.brain_key, self.reader = brain_key, reader or ScanReader()
 
-    def __call__(self, data: Case | Mapping[str, Any]) -> dict[str, Any]:
-        case = as_case(data, self.sequence_order)
-        scan = read_scan(
-            case,
-            with_label=self.with_label,
-            labels=self.labels,
-            check_swaps=self.check_swaps,
-            allow_missing=self.allow_missing,
-        )
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item: dict[Any, Any] = dict(data)
+        if "scan" not in item:
+            item["case"] = as_case(item, self.reader.sequence_order)
+            item["scan"] = self.reader.read(item["case"])
+        scan = item["scan"]
         # MONAI Label places its result by these two.
         source = {"spatial_shape": np.array(scan.input_grid.shape), "original_affine": scan.input_grid.affine}
-        image = MetaTensor(torch.from_numpy(scan.image), meta=source | {"affine": torch.tensor(scan.grid.affine)})
-        item = (dict(data) if isinstance(data, Mapping) else {}) | {"case": case, "scan": scan, "image": image}
-        if scan.label:
-            item["label"] = torch.from_numpy(scan.label.tumour.on(scan.grid))[None]
+        for key, channels in (dict.fromkeys(self.keys, scan.image) | {self.brain_key: scan.brain}).items():
+            item[key] = MetaTensor(torch.tensor(channels), meta=source | {"affine": torch.tensor(scan.grid.affine)})
         return item

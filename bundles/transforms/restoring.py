@@ -1,38 +1,90 @@
-"""From region probabilities on the working grid to a label map on the input's."""
+"""The way back: from the network's grid to the working grid, and from there to a label map on the input's grid."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import Transform
+from monai.transforms import Compose, MapTransform
+from monai.utils import convert_to_numpy
 
-from bundles.cases.grid import Volume, bounding_box
-from bundles.cases.labels import ENHANCING, NECROSIS, assessable, tissues_of
-from bundles.cases.scan import Scan
+from bundles.core.errors import ConfigRefusal, Refusal
+from bundles.core.grid import Volume, bounding_box
+from bundles.core.labels import ENHANCING, NECROSIS, REGIONS, assessable, tissues_of
+from bundles.preparing.scan import Scan
+from bundles.transforms.placement import check_placement, grid_of, moved
 
 THRESHOLD = 0.5
+MAX_SHARE_CUT_OFF = 0.005  # of the brain. Resampling loses a little of its surface
 
 
-class RestoreLabelMapd(Transform):
-    """Turns "pred" from (3, X, Y, Z) probabilities into (1, X, Y, Z) uint8 tissues on the input's grid.
+class UndoPreprocessingd(MapTransform):
+    """Brings (3, X, Y, Z) probabilities from the grid of the preprocessed image back to the scan's working grid.
+
+    In an ensemble, this is where the members' probabilities are averaged.
+
+    Args:
+        transform: the preprocessing. Its steps are checked on the first case, for any that cannot be undone.
+    """
+
+    def __init__(self, keys: KeysCollection, transform: Compose, image_key: str = "image") -> None:
+        super().__init__(keys)
+        self.transform, self.image_key = transform, image_key
+        self._checked = False
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item, scan, grid = dict(data), data["scan"], grid_of(data[self.image_key])
+        if not self._checked:
+            check_placement(self.transform, {"case": data["case"], "scan": scan})
+            self._checked = True
+        self._check_covers_brain(data)
+        for key in self.keys:
+            probabilities = convert_to_numpy(item[key], np.float32)
+            if probabilities.shape != (len(REGIONS), *grid.shape):
+                raise ConfigRefusal(
+                    f"the prediction is {probabilities.shape}, but must be {', '.join(REGIONS)} on the image's "
+                    f"{grid.shape}. Check network_def, inferer and the start of postprocessing."
+                )
+            if probabilities.min() < 0 or probabilities.max() > 1:
+                raise ConfigRefusal("UndoPreprocessingd needs probabilities. Put Activationsd before it.")
+            item[key] = on_grid_of(scan, moved(probabilities, grid, scan.grid))
+        return item
+
+    def _check_covers_brain(self, item: Mapping[Hashable, Any]) -> None:
+        scan, image = item["scan"], item[self.image_key]
+        if (grid := grid_of(image)).matches(scan.grid):
+            return
+        seen = Volume(np.ones(grid.shape, bool), grid).on(scan.grid)
+        if (lost := 1 - seen[scan.brain.any(axis=0)].mean()) > MAX_SHARE_CUT_OFF:
+            steps = ", ".join(operation["class"] for operation in image.applied_operations)
+            raise Refusal(
+                f"Case {item['case'].id}: preprocessing ({steps}) cuts off {lost:.0%} of its brain, where no tumour "
+                "could be found. Crop less."
+            )
+
+
+class ToLabelMapd(MapTransform):
+    """Turns (3, X, Y, Z) probabilities on the working grid into (1, X, Y, Z) uint8 tissues on the input's grid.
 
     Probabilities are resampled and then thresholded, because resampled labels have ragged edges.
     """
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        scan: Scan = data["scan"]
-        probabilities = torch.as_tensor(data["pred"]).detach().float().cpu().numpy()
-        if probabilities.shape[1:] != scan.grid.shape:
-            raise ValueError(f"The prediction is {probabilities.shape[1:]}, but its scan is {scan.grid.shape}.")
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return {**data, **{key: self._label_map(data[key], data["scan"]) for key in self.keys}}
+
+    def _label_map(self, prediction: MetaTensor, scan: Scan) -> MetaTensor:
+        probabilities, grid = convert_to_numpy(prediction, np.float32), grid_of(prediction)
         tissues = np.zeros(scan.input_grid.shape, np.uint8)
         if (likely := probabilities.max(axis=0) > THRESHOLD).any():
-            box = bounding_box(likely, margin=1)
-            target = scan.input_grid.around(scan.grid[box])
-            regions = np.stack([Volume(region, scan.grid).on(target, smooth=True) for region in probabilities])
-            tumour = tissues_of(regions > THRESHOLD)
+            target = scan.input_grid.around(grid[bounding_box(likely, margin=1)])
+            tumour = tissues_of(moved(probabilities, grid, target) > THRESHOLD)
             if not assessable("ET", scan.missing):
                 tumour[tumour == ENHANCING] = NECROSIS
             tissues = Volume(tumour, target).on(scan.input_grid)
-        return {**data, "pred": MetaTensor(torch.from_numpy(tissues)[None], torch.tensor(scan.input_grid.affine))}
+        return MetaTensor(torch.from_numpy(tissues)[None], torch.tensor(scan.input_grid.affine))
+
+
+def on_grid_of(scan: Scan, channels: np.ndarray | torch.Tensor) -> MetaTensor:
+    return MetaTensor(torch.as_tensor(channels), torch.tensor(scan.grid.affine))

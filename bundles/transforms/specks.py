@@ -1,16 +1,15 @@
 """Removal of small or unsure parts, each of which the lesion-wise scores count as a whole false lesion."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
 
-from bundles.cases.grid import bounding_box
-from bundles.cases.labels import REGIONS
-from bundles.cases.lesions import components
+from bundles.core.grid import bounding_box
+from bundles.core.labels import REGIONS
+from bundles.core.lesions import components
 from bundles.transforms.restoring import THRESHOLD
 
 OUTSIDE_IN = [list(REGIONS).index(name) for name in ("WT", "TC", "ET")]
@@ -18,8 +17,8 @@ MINOR_SHARE = 0.1  # of a region's largest part
 NOTABLE_MM3 = 1000
 
 
-class DropSpecksd(Transform):
-    """Zeroes parts of each region in "pred", (3, X, Y, Z) probabilities at 1 mm, along with the regions inside them.
+class DropSpecksd(MapTransform):
+    """Zeroes parts of each region in (3, X, Y, Z) probabilities at 1 mm, along with the regions inside them.
 
     The largest part of the whole tumour always stays, so that a small tumour is not reported as none.
 
@@ -28,19 +27,23 @@ class DropSpecksd(Transform):
         min_part_probability: minor parts of a lower mean probability go.
     """
 
-    def __init__(self, min_part_ml: float, min_part_probability: float) -> None:
+    def __init__(self, keys: KeysCollection, min_part_ml: float, min_part_probability: float) -> None:
+        super().__init__(keys)
         self.min_part_ml, self.min_part_probability = min_part_ml, min_part_probability
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        probabilities = torch.as_tensor(data["pred"]).detach().float().cpu().numpy().copy()
-        scan, likely = data["scan"], probabilities.max(axis=0) > THRESHOLD
-        if likely.any() and (self.min_part_ml or self.min_part_probability):
-            tumour = probabilities[:, *bounding_box(likely)]
-            removed = [self._drop(tumour, OUTSIDE_IN[depth:]) for depth in range(len(OUTSIDE_IN))]
-            if removed[0] >= NOTABLE_MM3:
-                note = f"an unsure part of {removed[0] / 1000:.1f} ml was left out of the mask"
-                scan = replace(scan, warnings=(*scan.warnings, note))
-        return {**data, "scan": scan, "pred": torch.from_numpy(probabilities)}
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        item = dict(data)
+        for key in self.keys:
+            item[key] = item[key].clone()
+            probabilities = item[key].numpy()
+            likely = probabilities.max(axis=0) > THRESHOLD
+            if likely.any() and (self.min_part_ml or self.min_part_probability):
+                tumour = probabilities[:, *bounding_box(likely)]
+                removed = [self._drop(tumour, OUTSIDE_IN[depth:]) for depth in range(len(OUTSIDE_IN))]
+                if removed[0] >= NOTABLE_MM3:
+                    note = f"an unsure part of {removed[0] / 1000:.1f} ml was left out of the mask"
+                    item["scan"] = item["scan"].warned(note)
+        return item
 
     def _drop(self, probabilities: np.ndarray, nest: list[int]) -> int:
         """`nest` is a region and those inside it. Returns the size of the largest part that went."""

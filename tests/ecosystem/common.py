@@ -42,9 +42,9 @@ def voxels(path):
     return np.asanyarray(nib.load(path).dataobj)
 
 
-def assert_finds_the_tumour(mask, case):
+def assert_finds_the_tumour(mask, case, least_dice=0.8):
     found, true = voxels(mask) > 0, voxels(next(case.glob("*seg.nii*"))) > 0
-    assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.8
+    assert 2 * (found & true).sum() / (found.sum() + true.sum()) > least_dice
 
 
 @contextmanager

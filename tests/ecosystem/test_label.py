@@ -18,7 +18,16 @@ import psutil
 import pytest
 import requests
 
-from tests.ecosystem.common import BUNDLES, CASES, ROOT, assert_project_is_not_installed, python, real_case, voxels
+from tests.ecosystem.common import (
+    BUNDLES,
+    CASES,
+    ROOT,
+    assert_finds_the_tumour,
+    assert_project_is_not_installed,
+    python,
+    real_case,
+    voxels,
+)
 
 FORMATS = dict(zip(CASES, ("nii.gz", "nrrd"), strict=True))
 TRAINED = BUNDLES[0]
@@ -31,6 +40,7 @@ def label(tmp_path_factory):
     for case, kind in FORMATS.items():
         python("-m", "bundles", "studies", real_case(case), folder / "studies", "--format", kind, cwd=ROOT)
     python("-m", "bundles", "package", folder / "dist", cwd=ROOT)
+    edited = train_an_edited_bundle(folder)
     python("-m", "monailabel.main", "apps", "--download", "--name", "monaibundle", "--output", "apps", cwd=folder)
     for archive in folder.glob("dist/*.zip"):
         shutil.unpack_archive(archive, folder / "apps/monaibundle/model")
@@ -39,7 +49,7 @@ def label(tmp_path_factory):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = f"start_server --app apps/monaibundle --studies studies --host 127.0.0.1 --port {port}"
-    command += f" --conf models {','.join(BUNDLES)} --conf zoo_source github --conf sam2 false"
+    command += f" --conf models {','.join([*BUNDLES, edited])} --conf zoo_source github --conf sam2 false"
     with (folder / "server.log").open("w") as log:
         environment = os.environ | {"HOME": str(folder)}  # for its caches
         arguments = [sys.executable, "-m", "monailabel.main", *command.split()]
@@ -53,6 +63,29 @@ def label(tmp_path_factory):
             for process in (*server.children(recursive=True), server):
                 process.kill()
         print((folder / "server.log").read_text()[-8000:])
+
+
+def train_an_edited_bundle(folder):
+    """Another network, loss and transform, by overrides alone. Returns the name of its archive's folder."""
+    steps = [{"_target_": f"bundles.{name}", "keys": "image"} for name in ("LoadScand", "NormaliseBraind")]
+    settings = {
+        "config_file": "configs/train.json",
+        "network_def": {
+            "_target_": "SegResNet",
+            "in_channels": 4,
+            "out_channels": 3,
+            "blocks_down": [1, 1, 1],
+            "blocks_up": [1, 1],
+        },
+        "loss": {"_target_": "TverskyLoss", "sigmoid": True},
+        "preprocessing#transforms": [*steps, {"_target_": "Spacingd", "keys": "image", "pixdim": [2, 2, 3]}],
+        "dataset_dir": str(folder / "studies"),
+        "output_dir": str(folder / "edited"),
+    } | {"fold": "all", "roi_size": 32, "epochs": 1, "steps_per_epoch": 60, "learning_rate": 0.02}
+    options = [part for name, value in settings.items() for part in (f"--{name}", value)]
+    python("-m", "monai.bundle", "run", "training", *options, cwd=ROOT / TRAINED, PYTHONPATH=str(ROOT))
+    python("-m", "bundles", "package", folder / "dist", folder / "edited", cwd=ROOT)
+    return json.loads((folder / "edited/configs/metadata.json").read_text())["bundle_id"]
 
 
 def wait_for(condition):
@@ -117,6 +150,14 @@ def test_infer_returns_the_command_lines_mask_in_the_same_place(label, bundle, t
         np.testing.assert_array_equal(served, expected)
         for part in ("origin", "spacing", "direction"):
             np.testing.assert_allclose(served[part], expected[part], atol=1e-4)
+
+
+def test_an_edited_bundle_is_served_as_it_segments(label, tmp_path):
+    (root,), case = label.models.glob("segresnet_run_*"), CASES[0]
+    python("-m", "bundles", "segment", real_case(case), tmp_path, root, "--report", "false", cwd=ROOT)
+    served = infer(label, root.name, case)
+    np.testing.assert_array_equal(voxels(served), voxels(tmp_path / f"{case}.nii.gz"))
+    assert_finds_the_tumour(served, real_case(case), least_dice=0.5)
 
 
 def test_weights_that_validate_no_better_are_not_used(label):

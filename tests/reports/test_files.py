@@ -18,8 +18,8 @@ def test_plain_inference_reports_on_request_and_keeps_earlier_cases(trained_run,
     assert not list(output.glob("report*"))
     for seed in (8, 9):
         segment(trained_run, save_dataset(tmp_path / str(seed), [seed]), output, report="true")
-    listed = re.findall(r'data-case="BraTS-GLI-0000(\d)', (output / "report.html").read_text())
-    assert sorted(listed) == ["8", "9"]
+    listed = re.findall(r'data-case="BraTS-GLI-0000(\d).*?"( data-drawn)?>', (output / "report.html").read_text())
+    assert [(case, bool(drawn)) for case, drawn in listed] == [("7", False), ("8", True), ("9", True)]
 
 
 @pytest.mark.parametrize("name", ["report.html", "report_files/notes.json"])
@@ -53,7 +53,7 @@ def test_a_large_noisy_brain_still_fits_two_megabytes():
 
 
 def test_a_run_has_its_curves(trained_run):
-    loss, dice = (axes.get_lines() for axes in curves(trained_run).axes)
+    loss, dice = (axes.get_lines() for axes in curves(trained_run / "tensorboard").axes)
     assert len(loss[0].get_xdata()) == 150 and loss[0].get_ydata()[-1] < loss[0].get_ydata()[0] / 2
     assert [(line.get_label(), list(line.get_xdata())) for line in dice] == [
         (name, [75, 150]) for name in ("TC", "WT", "ET")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from monai.data import MetaTensor
 
 import bundles
 from bundles.__main__ import main
@@ -25,7 +26,8 @@ def test_members_use_their_own_preprocessing_and_their_probabilities_are_average
         item = made.dataset[0]
         with torch.no_grad():
             probabilities.append(made.inferer(item["image"][None], made.network_def)[0].sigmoid())
-    expected = made.postprocessing(item | {"pred": torch.logit(sum(probabilities) / 2)})["pred"][0]
+    finishing = workflow(trained_run, "inference.json").evaluator.members[0].halves[1]
+    expected = finishing(item | {"pred": MetaTensor(sum(probabilities) / 2, item["image"].affine)})["pred"][0]
 
     main(["segment", str(tmp_path / "data"), str(tmp_path / "out"), f"{trained_run},{other_run}", "--device", "cpu"])
     np.testing.assert_array_equal(voxels(tmp_path / "out/a.nii.gz"), expected)
@@ -40,7 +42,7 @@ def test_one_member_gives_that_bundles_own_mask(trained_run, tmp_path, tta):
     data = save_dataset(tmp_path / "data", [9])
     main(["segment", str(data), str(tmp_path / "one"), str(trained_run), "--tta", str(tta), "--report", "false"])
     segment(trained_run, data, tmp_path / "own", tta=tta)
-    one, own = ({path.name: path.read_bytes() for path in (tmp_path / name).iterdir()} for name in ("one", "own"))
+    one, own = ({path.name: path.read_bytes() for path in (tmp_path / name).glob("*.*")} for name in ("one", "own"))
     assert one == own
     assert pd.read_csv(tmp_path / "own/volumes.csv").confidence.notna().tolist() == [tta]
 

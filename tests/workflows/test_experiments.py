@@ -6,7 +6,7 @@ import pytest
 
 import bundles
 from bundles.__main__ import main
-from bundles.cases.discovery import find_cases
+from bundles.finding.discovery import find_cases
 from tests.support import TINY, options, weights
 
 
@@ -60,10 +60,10 @@ def test_a_wrong_request_trains_nothing(dataset, tmp_path, table, settings, mess
 
 def test_noise_is_in_percent_of_each_sequences_range_and_stays_in_the_brain(dataset):
     case = find_cases(dataset)[0]
-    clean, noisy, again = (
-        bundles.AddBrainNoised(sigma)(bundles.LoadScand()(case))["image"].numpy() for sigma in (0, 5, 5)
-    )
+    scan = bundles.ScanReader().read(case)
+    clean, noisy, again = (bundles.Alteration(sigma)(scan).image for sigma in (0, 5, 5))
     np.testing.assert_array_equal(noisy, again)
-    np.testing.assert_array_equal(np.isnan(noisy), np.isnan(clean))
+    np.testing.assert_array_equal(noisy != 0, scan.brain)
+    clean[~scan.brain] = np.nan
     low, high = np.nanpercentile(clean, [0.5, 99.5], axis=(1, 2, 3))
     np.testing.assert_allclose(np.nanstd(noisy - clean, axis=(1, 2, 3)) / (high - low), 0.05, rtol=0.02)

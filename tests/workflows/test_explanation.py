@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 import bundles
-from bundles.cases.discovery import find_cases
-from bundles.explanation.attention import non_local_attention
-from bundles.explanation.gradcam import gradcam
-from bundles.explanation.layers import to_voxels
+from bundles.finding.discovery import find_cases
+from bundles.inference.explanation.attention import non_local_attention
+from bundles.inference.explanation.gradcam import gradcam
+from bundles.inference.explanation.layers import to_voxels
 from bundles.inference.votes import confidence, uncertainty
 from shared_networks import SwinVNETR
 from tests.support import OBLIQUE, phantom, save, save_case, segment, train, voxels, weights
@@ -32,12 +32,14 @@ class Tiny(nn.Module):
 def test_gradcam_worked_by_hand():
     image = torch.tensor([1.0, 2, 3, -1]).view(1, 1, 4, 1, 1)
     regions = torch.tensor([[1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0]]).bool().view(3, 4, 1, 1)
-    (heat,) = gradcam(Tiny(), lambda x, network: network(x), image, regions, ["features"])
+    (heat,) = gradcam(Tiny(), lambda x, network: network(x), image, image[0, 0] != 0, regions, ["features"])
     # Weights: (2·2, −2)/4 for the first region, and (4 + 9, 2 + 3)/4 for the second.
     expected = [[0.5, 0, 1.5, 1.5], [4.5, 11.5, 21, 2], [0, 0, 0, 0]]
     torch.testing.assert_close(heat.flatten(1), torch.tensor(expected))
     # The first region's sums are 0.5, 0, −1.5 and −1.5, and PyTorch's median is the lower middle one.
-    (centred,) = gradcam(Tiny(), lambda x, network: network(x), image, regions, ["features"], centre_heat=True)
+    (centred,) = gradcam(
+        Tiny(), lambda x, network: network(x), image, image[0, 0] != 0, regions, ["features"], centre_heat=True
+    )
     assert centred[0].flatten().tolist() == [2, 1.5, 0, 0]
 
 
@@ -48,7 +50,7 @@ def test_windows_leave_no_seams():
     )
     regions = torch.stack([image[0, 0] > level for level in (1, 3, 5)])
     (whole,), (windowed,) = (
-        gradcam(Tiny(), slide, image, regions, ["features"])
+        gradcam(Tiny(), slide, image, image[0, 0] != 0, regions, ["features"])
         for slide in (lambda x, network: network(x), bundles.BrainInferer((16, 16, 16), overlap=0.25).slide)
     )
     torch.testing.assert_close(windowed / windowed.max(), whole / whole.max(), atol=1e-5, rtol=1e-4)
@@ -128,9 +130,9 @@ def test_an_empty_region_says_so_and_maps_never_outlive_their_mask(trained_run, 
     assert pd.read_csv(output / "volumes.csv").warnings[0] == "the mask has no ET, so that Grad-CAM map is empty"
 
     assert len(maps(segment(run, tmp_path / "data", output))) == 5
-    assert 'data-case="a"' in (output / "report.html").read_text()
+    assert " data-drawn>" in (output / "report.html").read_text()
     assert not maps(segment(trained_run, tmp_path / "data", output))
-    assert 'data-case="a"' not in (output / "report.html").read_text()
+    assert " data-drawn>" not in (output / "report.html").read_text() and not list(output.glob("report_files/*"))
 
 
 def test_maps_are_not_taken_for_scans_and_the_users_own_are_kept(trained_run, tmp_path):
@@ -140,5 +142,5 @@ def test_maps_are_not_taken_for_scans_and_the_users_own_are_kept(trained_run, tm
     assert find_cases(tmp_path) == before
     own = save(output / "maps/t1_study_gradcam_wt.nii.gz", phantom()[1])
     with pytest.raises(SystemExit, match="is not a map that this command wrote"):
-        segment(trained_run, tmp_path, output, "explain.json")
+        segment(trained_run, tmp_path, output, "explain.json", centre_heat=False)
     np.testing.assert_array_equal(voxels(own), phantom()[1])

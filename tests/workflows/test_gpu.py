@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 import torch
+from monai.losses import DiceFocalLoss
 
-import bundles
 from shared_networks import SwinBTS, SwinVNETR
 from tests.support import BUNDLES, segment, train, voxels
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 def test_mixed_precision_learns(bundle, capability, dataset, tmp_path, monkeypatch):
     if capability > torch.cuda.get_device_capability():
         pytest.skip("this GPU has no bfloat16")
-    monkeypatch.setattr("bundles.processes.FIRST_WITH_BFLOAT16", (0, 0) if capability[0] == 8 else (99, 0))
+    monkeypatch.setattr("bundles.runtime.devices.FIRST_WITH_BFLOAT16", (0, 0) if capability[0] == 8 else (99, 0))
     run = train(dataset, tmp_path, bundle, device="cuda", feature_size=16, steps_per_epoch=300, learning_rate=0.005)
     assert json.loads((run / "configs/metadata.json").read_text())["eval_metrics"]["mean_dice"] > 0.7
 
@@ -35,7 +35,7 @@ def test_the_published_networks_train_in_11_gb(kind):
     torch.cuda.reset_peak_memory_stats()
     for _ in range(2):
         with torch.autocast("cuda"):
-            loss = bundles.RegionLoss()(network(image), image[:, :3] > 1)
+            loss = DiceFocalLoss(sigmoid=True, gamma=0)(network(image).float(), (image[:, :3] > 1).float())
         loss.backward()
         optimizer.step()
     assert torch.cuda.max_memory_reserved() < 10 * 2**30

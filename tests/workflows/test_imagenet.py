@@ -5,7 +5,7 @@ import torch
 from monai.networks.nets.swin_unetr import SwinTransformerBlock, compute_mask
 from torch.nn import functional as F
 
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
 from bundles.training.imagenet import load_swin_t, read_swin_t
 from shared_networks import SwinBTS
 from tests.support import train, weights, workflow

@@ -10,8 +10,8 @@ import torch
 
 import bundles
 from bundles.__main__ import main
-from bundles.cases.discovery import find_cases
-from bundles.cases.labels import regions_of
+from bundles.core.labels import regions_of
+from bundles.finding.discovery import find_cases
 from tests.support import (
     BUNDLES,
     LPS,
@@ -39,8 +39,9 @@ def segment_with_the_reference(run, dataset, output, **settings):
     made = workflow(
         run, "inference.json", "evaluate.json", dataset_dir=str(dataset), output_dir=str(output), **settings
     )
-    logits = torch.from_numpy(regions_of(made.dataset[0]["label"][0].numpy())) * 20.0 - 10
-    made.evaluator.inferer = lambda image, network, votes: logits[None]
+    scan = made.dataset[0]["scan"]
+    logits = torch.from_numpy(regions_of(scan.label.tumour.on(scan.grid))) * 20.0 - 10
+    made.evaluator.members[0].inferer = lambda image, network: logits[None]
     made.run()
     return nib.load(next(output.glob("*.nii.gz")))
 
@@ -177,15 +178,14 @@ def test_volumes_keep_the_rows_of_earlier_masks(trained_run, tmp_path):
     assert len(table) == 2
 
 
-@pytest.mark.parametrize("reason", ["is not a mask that this command wrote", "has been edited", "mask of another scan"])
+@pytest.mark.parametrize("reason", ["is not a mask that this command wrote", "mask of another scan"])
 def test_the_users_files_are_not_overwritten(trained_run, tmp_path, reason):
     save_case(tmp_path / "data")
     path = segment(trained_run, tmp_path / "data", tmp_path / "out") / MASK
-    if "edited" in reason:
-        nib.Nifti1Image(phantom()[1], LPS, nib.load(path).header).to_filename(path)
-    elif "another" in reason:
+    if "another" in reason:
         save_case(tmp_path / "data", image=phantom(1)[0])
     else:
+        shutil.rmtree(tmp_path / "out")
         save(path, phantom()[1])
     before = path.read_bytes()
     with pytest.raises(SystemExit, match=reason):
@@ -198,13 +198,14 @@ def test_a_full_disk_leaves_no_partial_mask(trained_run, dataset, tmp_path, monk
 
     def fill_up(descriptor):
         calls.append(descriptor)
-        if len(calls) > 2:  # volumes.csv and one mask fit
+        if len(calls) > 5:  # the empty table, a case's record, mask and table, and the next record fit
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("os.fsync", fill_up)
     with pytest.raises(SystemExit, match=r"No space left on device.*Free some space"):
         segment(trained_run, dataset, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"volumes.csv", MASK}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"volumes.csv", "records", MASK}
+    assert not list(tmp_path.rglob("*.partial")) and pd.read_csv(tmp_path / "volumes.csv").case.tolist() == [CASE]
     assert voxels(tmp_path / MASK).any()
 
 

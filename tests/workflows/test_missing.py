@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from bundles.__main__ import main
-from bundles.cases.labels import SCHEMES
-from bundles.cases.sequences import SEQUENCES
-from bundles.cases.stamp import Stamp
+from bundles.core.labels import SCHEMES
+from bundles.core.sequences import SEQUENCES
+from bundles.formats.stamp import Stamp
 from tests.support import phantom, save, save_case, segment, voxels, weights, workflow
 
 CASE = "BraTS-GLI-00009-000"

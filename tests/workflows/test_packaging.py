@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from bundles.__main__ import main
-from bundles.cases.discovery import find_cases
-from bundles.cases.scan import read_scan
+from bundles.finding.discovery import find_cases
+from bundles.preparing.scan import read_scan
 from tests.support import NAMES_2021, OBLIQUE, assert_is_phantom, phantom, renumbered, save, save_case, segment
 
 
@@ -75,7 +75,8 @@ class TestStudies:
         image = np.rint(phantom()[0])
         save_case(tmp_path / "data", "p1", np.where(image > 0, image - image[image > 0].min(), -1024))
         main(["studies", str(tmp_path / "data"), str(tmp_path / "studies")])
-        np.testing.assert_array_equal(*(read_scan(*find_cases(tmp_path / name)).image for name in ("data", "studies")))
+        given, stacked = (read_scan(*find_cases(tmp_path / name)) for name in ("data", "studies"))
+        np.testing.assert_array_equal([given.image, given.brain], [stacked.image, stacked.brain])
 
     def test_a_label_that_was_edited_is_not_replaced(self, tmp_path):
         case = save_case(tmp_path / "data")["label"].name.removesuffix("-seg.nii.gz")

@@ -32,7 +32,7 @@ def pretrained(unlabelled, tmp_path_factory):
 
 def test_views_are_turned_and_hidden_as_their_targets_say():
     image = torch.rand(4, 32, 32, 48) + 1
-    transform = bundles.PretextViewsd(0.25).set_random_state(0)
+    transform = bundles.PretextViewsd("image", 0.25).set_random_state(0)
     samples = [transform({"image": image}) for _ in range(10)]
     assert {int(turns) for sample in samples for turns in sample["turns"]} == {0, 1, 2, 3}
     for sample in samples:
@@ -63,6 +63,7 @@ def test_the_three_losses_by_hand():
 def test_it_writes_weights_and_logs_but_no_bundle(pretrained):
     assert {path.name for path in pretrained.glob("[!.]*")} == {
         "pretrained.pt",
+        "configs",
         "checkpoints",
         "tensorboard",
         "run.json",

@@ -4,9 +4,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from bundles.cases.discovery import find_cases
-from bundles.cases.scan import read_scan
-from bundles.errors import Refusal
+from bundles.core.errors import Refusal
+from bundles.finding.discovery import find_cases
+from bundles.preparing.scan import read_scan
 from tests.support import from_environment, in_world, save_case, segment, voxels
 
 

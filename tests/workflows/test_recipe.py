@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import bundles
-from bundles.cases.labels import regions_of
-from bundles.cases.scan import Scan
+from bundles.core.labels import regions_of
+from bundles.preparing.scan import Scan
 from bundles.training.optimiser import MuonAdamW, orthogonalised
 from shared_networks import SwinBTS
 from tests.support import phantom
@@ -23,7 +23,7 @@ class TestAugmentation:
     def test_a_pose_moves_image_and_label_together_and_does_not_stretch(self, seed):
         ball = torch.stack(torch.meshgrid(*(torch.arange(n) - n / 2 for n in (48, 32, 40)), indexing="ij"))
         ball = (ball - torch.tensor([4.0, 0, 2]).view(3, 1, 1, 1)).norm(dim=0)[None] < 8
-        posed = bundles.RandPosed(1).set_random_state(seed)({"image": ball.float(), "label": ball})
+        posed = bundles.RandPosed(["image", "label"], 1).set_random_state(seed)({"image": ball.float(), "label": ball})
         assert ((posed["image"] > 0.5) ^ posed["label"]).sum() < 0.1 * posed["label"].sum()
         assert posed["label"].sum() != ball.sum()
         spread = torch.linalg.eigvalsh(posed["label"][0].nonzero().float().T.cov())
@@ -33,14 +33,14 @@ class TestAugmentation:
     def test_another_scanner_keeps_the_background_and_the_anatomy(self, crop, share):
         brain, before = crop["image"][0] != 0, crop["image"].clone()
         crop["image"] = torch.stack([(each - each[brain].mean()) / each[brain].std() * brain for each in before])
-        changed = bundles.RandScannerd(share).set_random_state(0)(crop)["image"]
+        changed = bundles.RandScannerd("image", share).set_random_state(0)(crop)["image"]
         assert not changed[:, ~brain].any()
         for old, new in zip(before, changed, strict=True):
             likeness = np.corrcoef(old[brain], new[brain])[0, 1]
             assert 0.5 < likeness < 0.99 if share else likeness == pytest.approx(1)
 
     def test_one_sequence_at_a_time_is_dropped_at_the_given_rate(self):
-        drop, image = bundles.RandDropSequenced(0.4).set_random_state(0), torch.ones(4, 1, 1, 1)
+        drop, image = bundles.RandDropSequenced("image", 0.4).set_random_state(0), torch.ones(4, 1, 1, 1)
         blank = torch.stack([drop({"image": image})["image"].flatten() == 0 for _ in range(1000)]).float()
         assert blank.sum(dim=1).max() == 1 and image.all()
         assert blank.mean(dim=0).tolist() == pytest.approx([0.1] * 4, abs=0.03)
@@ -76,7 +76,7 @@ class TestOptimiser:
     def test_an_overflow_under_a_scaler_changes_nothing(self):
         network, scaler = SwinBTS(feature_size=8), torch.amp.GradScaler("cpu")
         before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-        optimiser = bundles.build_optimiser(network, 0.1, 0.1, True, 8)
+        optimiser = bundles.build_optimiser(network, 0.1, 0.1, True, 32)
         scaler.scale(network(torch.randn(1, 4, 8, 8, 8)).sum() * torch.inf).backward()
         scaler.step(optimiser)
         torch.testing.assert_close(dict(network.state_dict()), before, rtol=0, atol=0)
@@ -84,8 +84,8 @@ class TestOptimiser:
 
 class TestSpecks:
     def cleaned(self, probabilities):
-        scan = Scan(None, None, None, None, (), "")
-        result = bundles.DropSpecksd(0.1, 0.7)({"pred": probabilities, "scan": scan})
+        scan = Scan(None, None, None, None, None, (), "")
+        result = bundles.DropSpecksd("pred", 0.1, 0.7)({"pred": probabilities, "scan": scan})
         return result["pred"], result["scan"].warnings
 
     def test_small_and_unsure_parts_go_with_what_is_inside_them(self):

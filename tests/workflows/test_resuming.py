@@ -104,7 +104,7 @@ def test_a_finished_run_is_not_trained_again(dataset, finished, unbroken, tmp_pa
 
 
 def test_other_settings_or_cases_are_refused(dataset, finished, unbroken, tmp_path):
-    with pytest.raises(SystemExit, match=r"other settings: seed 0 \(now 1\), epochs 4 \(now 5\)"):
+    with pytest.raises(SystemExit, match=r"other settings: seed 0 \(now 1\), epochs 4 \(now 5\)\. "):
         train(dataset, finished, BUNDLE, **SETTINGS | {"epochs": 5, "seed": 1})
     with pytest.raises(SystemExit, match="a run on other cases"):
         train(save_dataset(tmp_path / "data", range(7)), finished, BUNDLE, **SETTINGS)

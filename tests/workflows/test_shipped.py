@@ -11,7 +11,7 @@ import torch
 from monai.bundle import ckpt_export, load, onnx_export
 
 import bundles
-from bundles.explanation.gradcam import gradcam
+from bundles.inference.explanation.gradcam import gradcam
 from tests.support import BUNDLES, ROOT, from_environment, segment, weights, workflow
 
 pytestmark = pytest.mark.parametrize("bundle", BUNDLES)
@@ -23,7 +23,9 @@ def real_patch(bundle):
     item = workflow(
         bundle, "inference.json", "evaluate.json", dataset_dir=from_environment("BRATS_DIR") / CASE
     ).dataset[0]
-    start = (item["label"][0].nonzero().float().mean(dim=0).int() - 32).clamp(min=0)
+    start = (
+        torch.from_numpy(item["scan"].label.tumour.on(item["scan"].grid)).nonzero().float().mean(dim=0).int() - 32
+    ).clamp(min=0)
     return item["image"].as_tensor()[None, :, *(slice(first, first + 64) for first in start)].contiguous()
 
 
@@ -67,11 +69,16 @@ def test_heat_falls_on_the_tumour_and_depends_on_the_weights(bundle):
     configs = ("inference.json", "evaluate.json", "explain.json")
     made = workflow(bundle, *configs, dataset_dir=from_environment("BRATS_DIR") / CASE)
     network, item = load(bundle, bundle_dir=ROOT, device="cpu").eval().requires_grad_(False), made.dataset[0]
-    image, tumour = item["image"].as_tensor()[None], item["label"][0] > 0
+    image, tumour = (
+        item["image"].as_tensor()[None],
+        torch.from_numpy(item["scan"].label.tumour.on(item["scan"].grid)) > 0,
+    )
     regions, brain = torch.stack([tumour & False, tumour, tumour & False]), image[0].any(dim=0)
 
     def heat():
-        return gradcam(network, made.inferer.slide, image, regions, [made.parser["layer"]], centre_heat=True)[0][1]
+        return gradcam(network, made.inferer.slide, image, brain, regions, [made.parser["layer"]], centre_heat=True)[0][
+            1
+        ]
 
     trained = heat()
     bundles.seeded_network(network, 0, "cpu")

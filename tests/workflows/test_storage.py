@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bundles.cases.discovery import find_cases
+from bundles.finding.discovery import find_cases
 from tests.support import LPS, NAMES_2023, in_world, phantom, save, save_case, voxels, workflow
 
 IMAGE = np.rint(phantom(9)[0])  # whole numbers, so that every type holds them exactly

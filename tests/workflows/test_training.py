@@ -10,8 +10,7 @@ import torch
 from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import bundles
-from bundles.cases.discovery import find_cases
+from bundles.finding.discovery import find_cases
 from tests.support import (
     BUNDLES,
     ROOT,
@@ -36,7 +35,7 @@ def test_a_run_learns_and_records_what_it_measured(trained_run):
     assert measured["mean_dice"] == pytest.approx(scores.dice.mean(), abs=1e-4)
     assert measured["mean_dice"] > 0.7
     assert f"{measured['dice_wt']:.3f}" in (trained_run / "docs/README.md").read_text()
-    assert json.loads((trained_run / "run.json").read_text())["format_version"] == 2
+    assert json.loads((trained_run / "run.json").read_text())["format_version"] == 3
     assert not (trained_run / "cache").exists()
 
     board = EventAccumulator(str(trained_run / "tensorboard")).Reload()
@@ -105,8 +104,8 @@ def test_a_folder_that_is_not_a_run_is_left_alone(dataset, folder):
 
 
 def test_a_network_that_the_run_could_not_reload_is_refused_at_once(dataset, tmp_path):
-    with pytest.raises(SystemExit, match="not the one that the settings describe"):
-        train(dataset, tmp_path, **{"network_def#feature_size": 16})
+    with pytest.raises(SystemExit, match="the network that trains is not network_def"):
+        train(dataset, tmp_path, **{"network#network": {"_target_": "shared_networks.SwinVNETR", "feature_size": 16}})
 
 
 def test_fold_all_trains_on_every_case(dataset, tmp_path):
@@ -200,15 +199,17 @@ class TestData:
 class TestLoss:
     @pytest.mark.parametrize(("squared", "denominator"), [(False, 4 + 8), (True, 2 + 8)])
     def test_each_region_has_its_own_sigmoid(self, squared, denominator):
-        nested = torch.ones(1, 3, 2, 2, 2, dtype=torch.bool)
-        loss = bundles.RegionLoss(squared)
+        nested = torch.ones(1, 3, 2, 2, 2)
+        loss = workflow(BUNDLES[0], "train.json", squared_dice=squared).trainer.loss_function
         assert loss(torch.zeros(nested.shape), nested) == pytest.approx(1 - (8 + 1) / (denominator + 1) + math.log(2))
         assert loss(torch.full(nested.shape, 30.0), nested) == pytest.approx(0, abs=1e-6)
 
     @pytest.mark.parametrize("tumour", [True, False])
     def test_float16_neither_overflows_nor_underflows(self, tumour):
         logits = torch.full((1, 3, 128, 128, 128), 25.0 if tumour else -25.0, dtype=torch.float16, requires_grad=True)
-        loss = bundles.RegionLoss()(logits, torch.full(logits.shape, tumour))
-        loss.backward()
+        trainer = workflow(BUNDLES[0], "train.json", **TINY).trainer
+        trainer.inferer = lambda image, network: logits
+        batch = {"image": torch.zeros(1), "label": torch.full(logits.shape, tumour)}
+        loss = trainer._iteration(trainer, batch)["loss"]
         assert loss.dtype == torch.float32 and loss.item() == pytest.approx(0, abs=1e-4)
         assert logits.grad.isfinite().all()

@@ -36,6 +36,11 @@ function openCase() {
   byId("facts").replaceChildren(...[...row.querySelectorAll(".number")].map(fact));
 
   byId("loaded").hidden = true;
+  byId("summary").hidden = !("drawn" in row.dataset);
+  if (byId("summary").hidden) {
+    byId("status").textContent = "There are no pictures of this mask as it is now. Run the command again, with the report on.";
+    return;
+  }
   byId("status").textContent = "Loading…";
   const script = element("script", { src: `${row.id}.js`, onload: () => script.remove() });
   script.onerror = () => (byId("status").textContent = "This case's files are missing. Keep report_files beside this page.");

@@ -1,0 +1,1 @@
+"""All that is there for MONAI Label's or the zoo's sake."""

@@ -1,0 +1,83 @@
+"""Training under MONAI Label, which runs train.json as it is and then serves models/model.pt and nothing else."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Events
+
+from bundles.formats.files import read_json, write_bytes, write_json
+from bundles.models.bundle import Bundle
+from bundles.models.config import differences
+from bundles.models.layout import CARD_FILE, METADATA_FILE, WEIGHTS_FILE
+from bundles.models.provenance import kept_before, read_trained_on, write_trained_on
+from bundles.models.stored import model_of
+from bundles.runtime.processes import on_first_process
+from bundles.training.run import Run
+from bundles.training.run_bundle import validation_scores
+from bundles.training.trainer import Trainer
+from bundles.training.validation import KEY_METRIC
+
+logger = logging.getLogger(__name__)
+
+LABELS_MODULE, LABELS_CONFIG = "monailabel.tasks.train.bundle", "monailabel_train.json"
+
+
+def label_is_training() -> bool:
+    """Label is then among the callers or, on several GPUs, has launched a config of its own making."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") != LABELS_MODULE:
+        frame = frame.f_back
+    return frame is not None or any(LABELS_CONFIG in argument for argument in sys.argv)
+
+
+def if_label_is_training(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    return settings if label_is_training() else {}
+
+
+class LabelPromotion:
+    """Under MONAI Label, weights that beat the bundle's on the run's validation cases take their place.
+
+    The old weights, metadata and model card are kept, with "_before_RUN" in their names.
+    """
+
+    def __init__(self, run_folder: Run) -> None:
+        self.run = run_folder
+
+    def attach(self, engine: Trainer) -> None:
+        if label_is_training():
+            self.run.started_from = self.run.launch.root  # Label loads those weights
+            engine.add_event_handler(Events.COMPLETED, self._compare)
+
+    def _compare(self) -> None:
+        run, root = self.run, self.run.launch.root
+        served, trained = (
+            model_of(Bundle(folder).configs["inference.json"], ("network_def", "preprocessing"))
+            for folder in (root, run.path)
+        )
+        if changed := differences(served, trained):
+            reason = f"its inference.json would not fit them ({', '.join(changed)})"
+        elif not len(run.validation):
+            reason = "there are no validation cases"
+        else:
+            old = validation_scores(run, root, run.path / "before")[KEY_METRIC]
+            on_first_process(lambda: self._decide(old, read_json(run.path / METADATA_FILE)["eval_metrics"]))
+            return
+        logger.warning("The bundle keeps its weights. The new ones are in %s, but %s", run.path, reason)
+
+    def _decide(self, old: float, scores: dict[str, Any]) -> None:
+        run, root, new = self.run.path, self.run.launch.root, scores[KEY_METRIC]
+        if new <= old:
+            logger.info("The bundle keeps its weights: validation Dice is %.4f for them and %.4f for %s", old, new, run)
+            return
+        for file in (WEIGHTS_FILE, METADATA_FILE, CARD_FILE):
+            write_bytes(root / kept_before(file, run.name), (root / file).read_bytes())
+        metadata = read_json(root / METADATA_FILE)
+        metadata.pop("weights", None)  # it describes the old ones
+        write_json(root / METADATA_FILE, metadata | {"eval_metrics": scores})
+        write_trained_on(root, read_trained_on(run))
+        for file in (CARD_FILE, WEIGHTS_FILE):
+            write_bytes(root / file, (run / file).read_bytes())
+        logger.info("The bundle now has the new weights: validation Dice rose from %.4f to %.4f", old, new)

@@ -1,0 +1,112 @@
+"""What the metadata and the model card say about the shipped weights. Measured facts are in its provenance."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bundles.core.labels import REGIONS
+from bundles.models.templates.recipes import Recipe
+from bundles.training.card import CARD_METRICS
+
+LICENCE = "CC-BY-NC-4.0"
+DATA = (
+    "19 patients of BraTS 2021 (CC BY 4.0; Baid et al., arXiv:2107.02314; Menze et al., IEEE TMI 34(10), 2015; "
+    "Bakas et al., Sci Data 4:170117, 2017) and 29 of BraTS-Africa (CC BY-NC 4.0; Adewole et al., arXiv:2305.19369), "
+    "with the label maps of the BraTS annotators. The scans were stored at 8 bits."
+)
+TEST_DATA = "4 patients of BraTS 2021 and 4 of BraTS-Africa, used for no training and no choice"
+LIMITS = (
+    "It learned from only 48 patients, and was tested on 8 from the same two collections. Look at every mask.",
+    "It is for adult glioma before treatment. It knows no resection cavities, metastases, children or healthy brains.",
+    "It is a third of the paper's width, has a full-resolution path that the paper lacks, and was trained far less.",
+    "Its deepest level, where the bottleneck lies, learned little. Its attention and ETrans maps explain nothing.",
+    "The core is its weak region, above all in tumours that do not enhance.",
+    "Small or faint lesions beside a larger one may be removed as specks.",
+    "Scans must be skull-stripped and co-registered.",
+)
+
+
+def shipped_metadata(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    default = provenance["test_scores"]["default"]
+    means = {f"{metric}_{region.lower()}": default[metric][region][0] for metric in default for region in REGIONS}
+    facts = {"licence": LICENCE, "test_data": TEST_DATA, "limits": LIMITS, "score_format": "[mean, 95% interval]"}
+    return {
+        "data_source": f"{DATA} See docs/data_license.txt.",
+        "eval_metrics": {"mean_dice": default["dice"]["mean"][0], **means},
+        "weights": facts | dict(provenance),
+    }
+
+
+def shipped_card(recipe: Recipe, provenance: Mapping[str, Any]) -> str:
+    scores, commands = provenance["test_scores"], "\n".join(provenance["commands"])
+    default = scores["default"]
+    overall = {title: default[metric] for metric, title in CARD_METRICS.items()}
+    stressed = {name: each["dice"] for name, each in scores.items() if name != "default"}
+    limits = "\n".join(f"- {limit}" for limit in LIMITS)
+    return f"""\
+# {recipe.architecture} brain tumour segmentation
+
+{recipe.architecture} is {recipe.summary}.
+These weights have {provenance["parameters"] / 1e6:.1f} million parameters.
+They are for research: this is not a medical device.
+
+From this folder:
+
+```
+python -m monai.bundle run inference --config_file configs/inference.json --dataset_dir DATA --output_dir OUT
+```
+
+| | |
+|---|---|
+| Input | T1c, T1, T2 and FLAIR of one brain. With `--allow_missing true`, any three |
+| Network output | Logits of tumour core (TC), whole tumour (WT) and enhancing tumour (ET) |
+| Saved mask | 1 necrosis, 2 edema, 3 enhancing, on the T1c's grid |
+| Overlays on `inference.json` | `evaluate.json` runs `evaluating`, and `explain.json` runs `explaining` |
+| Overlays on `train.json` | `paper.json` for the published network and recipe, `multi_gpu_train.json` for torchrun |
+
+## Scores
+
+The test cases are {TEST_DATA}.
+Each cell is the mean by `evaluating`, with its 95% bootstrap interval over patients.
+
+{_table("Default settings", overall)}
+
+{_table("Dice", stressed)}
+
+Noise is Gaussian, in percent of each sequence's range. Without T1c, the mean is over TC and WT.
+
+## Limits
+
+{limits}
+
+## Training
+
+{DATA}
+
+It took {provenance["steps"]:,} steps, and {provenance["compute"]}.
+The first stage holds out a fold, on which the removal of specks was settled. The second trains on every patient.
+
+```
+{commands}
+```
+
+## The paper
+
+{recipe.reference}
+
+The authors report Dice of {recipe.published_dice} (ET / TC / WT) on the BraTS 2021 validation set. Those are their
+figures, for the published size and hundreds of patients. This implementation has not been trained at that scale.
+
+## Licence
+
+The weights are under CC BY-NC 4.0, which forbids commercial use. [data_license.txt](data_license.txt) credits the data
+in full. The code and configs are under Apache-2.0.
+"""
+
+
+def _table(title: str, rows: Mapping[str, Mapping[str, list[float]]]) -> str:
+    lines = [[title, *REGIONS, "Mean"], ["---"] * (len(REGIONS) + 2)]
+    for name, scores in rows.items():
+        cell = "{:.1f} ({:.0f}–{:.0f})" if "mm" in name else "{:.3f} ({:.2f}–{:.2f})"
+        cells = (cell.format(*scores[key]) if key in scores else "not assessable" for key in (*REGIONS, "mean"))
+        lines.append([name, *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

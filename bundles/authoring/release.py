@@ -1,0 +1,111 @@
+"""Makes a run's weights the shipped ones: `python -m bundles.authoring.release TEST_DATA COMPUTE RUN [RUN ...]`.
+
+The runs are the stages of one training, in order. The scores are measured on the float16 weights as they ship, in a
+copy of the bundle. The bundle itself changes only once every check has passed.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from bundles.adapters.contents import bundle_files
+from bundles.authoring.configs import write_shipped
+from bundles.core.errors import Refusal, exit_on_refusal
+from bundles.core.sequences import SEQUENCES
+from bundles.finding.discovery import find_cases
+from bundles.formats.files import file_digest, read_json, write_bytes, write_json
+from bundles.models.bundle import Bundle
+from bundles.models.config import Config, differences, is_literal
+from bundles.models.layout import PROVENANCE_FILE, SPLIT_FILE, TRAINED_ON_FILE, WEIGHTS_FILE
+from bundles.models.migrations.runs import read_record
+from bundles.models.provenance import read_trained_on, write_trained_on
+from bundles.models.stored import model_of, portable, recipe_of
+from bundles.models.templates.recipes import Recipe, recipe_for
+from bundles.models.templates.standard import standard_configs
+from bundles.models.weights import load_tensors, save_tensors
+from bundles.results.folder import OutputFolder
+from bundles.scoring.saved import read_scores
+from bundles.scoring.sheet import SCORES_TABLE
+from bundles.scoring.statistics import bootstrap_interval
+from bundles.training.card import CARD_METRICS
+
+CONDITIONS: dict[str, dict[str, Any]] = {
+    "default": {},
+    **{f"Noise of {sigma}%": {"noise_sigma": sigma} for sigma in (5, 10)},
+    **{f"Without {sequence}": {"allow_missing": True, "without": sequence} for sequence in SEQUENCES},
+}
+
+
+def release(test_data: str, compute: str, runs: list[Path], into: Path | None = None) -> None:
+    """`into` is the bundle's folder, by default the one in this clone."""
+    stages = [Bundle.named(run) for run in runs]
+    if (recipe := recipe_for(stages[-1].configs["train.json"]["network_def"])) is None:
+        raise Refusal(f"{runs[-1]} is neither SwinBTS nor SwinVNETR, so it cannot be shipped.")
+    commands = [_command(recipe, stage, number) for number, stage in enumerate(stages, start=1)]
+    weights, trained = load_tensors(runs[-1] / WEIGHTS_FILE), [stage.configs["train.json"] for stage in stages]
+    with TemporaryDirectory() as scratch:
+        trial = Path(scratch)
+        for name, content in bundle_files(stages[-1]).items():
+            write_bytes(trial / name, content)
+        save_tensors(trial / WEIGHTS_FILE, {name: tensor.half() for name, tensor in weights.items()})
+        write_trained_on(trial, read_trained_on(runs[-1]))
+        provenance = {
+            "sha256": file_digest(trial / WEIGHTS_FILE),
+            "parameters": sum(tensor.numel() for tensor in weights.values()),
+            "settings": {name: value for name, value in model_of(trained[-1]).items() if is_literal(value)},
+            "commands": commands,
+            "steps": sum(config["epochs"] * config["steps_per_epoch"] for config in trained),
+            "compute": compute,
+            "training_cases": len(read_json(runs[-1] / SPLIT_FILE)["training"]),
+            "test_cases": len(find_cases(test_data)),
+            "test_scores": {name: _measure(trial, test_data, **settings) for name, settings in CONDITIONS.items()},
+        }
+        root = into or recipe.folder
+        for file in (WEIGHTS_FILE, TRAINED_ON_FILE):
+            write_bytes(root / file, (trial / file).read_bytes())
+    write_json(root / PROVENANCE_FILE, provenance)
+    write_shipped(root, recipe, provenance)
+
+
+def _command(recipe: Recipe, stage: Bundle, number: int) -> str:
+    """The model card can give a stage only as the shipped config with other settings."""
+    record = read_record(stage.root)
+    if not record["finished"]:
+        raise Refusal(f"{stage.root} is not finished. Resume it first.")
+    default, given = (
+        recipe_of(portable(configs["train.json"])) for configs in (standard_configs(recipe), stage.configs)
+    )
+    changed: Config = {name: value for name, value in given.items() if is_literal(value) and value != default.get(name)}
+    if edits := differences(default | changed, given):
+        raise Refusal(f"{stage.root} was trained with an edited config: {', '.join(edits)}. Change the templates too.")
+    options = {"output_dir": f"STAGE{number}"} | changed
+    if record["settings"].get("init_weights"):
+        options["init_weights"] = f"STAGE{number - 1}"
+    texts = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in options.items()}
+    command = "python -m monai.bundle run training --config_file configs/train.json --dataset_dir DATA"
+    return " ".join([command, *(f"--{name} {text}" for name, text in texts.items())])
+
+
+def _measure(root: Path, test_data: str, without: str | None = None, **settings: Any) -> dict[str, Any]:
+    """[mean, low, high] by metric and region, and for the mean over each case's regions."""
+    cases = [case.without(without) if without else case for case in find_cases(test_data)]
+    with TemporaryDirectory() as folder:
+        config = Bundle(root).open(
+            "inference.json", "evaluate.json", cases=cases, output_dir=folder, report=False, **settings
+        )
+        config.run("evaluator")
+        if any(record.scores and record.scores.trained_on for record in OutputFolder(Path(folder)).records()):
+            raise Refusal("the weights were trained on some of the test cases.")
+        scores = read_scores(Path(folder, SCORES_TABLE)).dropna()
+    measured: dict[str, Any] = {}
+    for metric in CARD_METRICS:
+        parts = {**dict(list(scores[metric].groupby("region"))), "mean": scores[metric].groupby("case").mean()}
+        intervals = {name: (values.mean(), *bootstrap_interval(values.to_numpy())) for name, values in parts.items()}
+        measured[metric] = {name: [round(float(value), 6) for value in each] for name, each in intervals.items()}
+    return measured
+
+
+if __name__ == "__main__":
+    with exit_on_refusal():
+        release(sys.argv[1], sys.argv[2], [Path(name) for name in sys.argv[3:]])

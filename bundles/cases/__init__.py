@@ -1,1 +1,0 @@
-"""From the files on a disk to checked scans: finding, reading and aligning cases. Needs no torch."""

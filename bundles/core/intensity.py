@@ -1,0 +1,21 @@
+"""The ways to put a sequence's intensities on a common scale."""
+
+import numpy as np
+
+CLIP_PERCENTILES = (0.5, 99.5)
+LIMITS = {"robust": (-12.0, 12.0), "zscore": (-np.inf, np.inf), "minmax": (0.0, 1.0)}
+"""What each method cuts its normalised values at."""
+
+
+def centre_and_spread(brain: np.ndarray, method: str) -> tuple[float, float]:
+    """What to subtract from the intensities of a brain, and what to divide them by.
+
+    "zscore" takes the mean and standard deviation. "robust" takes those after clipping at CLIP_PERCENTILES, so that a
+    few hot voxels change nothing. "minmax" maps those percentiles to 0 and 1.
+    """
+    if method != "zscore":
+        low, high = np.percentile(brain, CLIP_PERCENTILES).tolist()
+        if method == "minmax":
+            return low, high - low or float(np.ptp(brain)) or 1.0
+        brain = brain.clip(low, high) if high > low else brain
+    return float(brain.mean(dtype=np.float64)), float(brain.std(dtype=np.float64)) or 1.0

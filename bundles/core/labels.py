@@ -1,0 +1,74 @@
+"""Tissues, the regions that nest them, and the ways that datasets number them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bundles.core.errors import Refusal
+from bundles.core.sequences import CONTRAST
+
+BACKGROUND, NECROSIS, OEDEMA, ENHANCING = range(4)
+TISSUE_NAMES = {BACKGROUND: "background", NECROSIS: "necrosis", OEDEMA: "edema", ENHANCING: "enhancing"}
+
+REGIONS = {"TC": (NECROSIS, ENHANCING), "WT": (NECROSIS, OEDEMA, ENHANCING), "ET": (ENHANCING,)}
+"""In the order of the networks' output channels."""
+PAPER_ORDER = ("ET", "TC", "WT")
+
+
+@dataclass(frozen=True)
+class LabelScheme:
+    name: str
+    tissue_of: Mapping[int, int]  # stored value -> tissue; a tissue is written as its first value
+
+    def allows(self, values: set[int]) -> bool:
+        return values <= {0, *self.tissue_of}
+
+    def to_tissues(self, stored: np.ndarray) -> np.ndarray:
+        table = np.zeros(256, np.uint8)
+        table[list(self.tissue_of)] = list(self.tissue_of.values())
+        return table[stored]
+
+    def from_tissues(self, tissues: np.ndarray) -> np.ndarray:
+        value_of = {tissue: value for value, tissue in reversed(list(self.tissue_of.items()))} | {BACKGROUND: 0}
+        return np.array([value_of[tissue] for tissue in TISSUE_NAMES], np.uint8)[tissues]
+
+
+SCHEMES = {
+    scheme.name: scheme
+    for scheme in (
+        LabelScheme("brats2021", {1: NECROSIS, 2: OEDEMA, 4: ENHANCING}),
+        LabelScheme("brats2023", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING}),
+        LabelScheme("brats2024", {1: NECROSIS, 2: OEDEMA, 3: ENHANCING, 4: BACKGROUND}),  # 4: resection cavity
+        LabelScheme("brats2024_ped", {1: ENHANCING, 2: NECROSIS, 3: NECROSIS, 4: OEDEMA}),  # 3: cyst
+        LabelScheme("msd", {1: OEDEMA, 2: NECROSIS, 3: ENHANCING}),
+    )
+}
+DEFAULT_SCHEME = "brats2023"
+ALIASES = {"brats2018": "brats2021", "brats2019": "brats2021", "brats2020": "brats2021"}
+
+
+def scheme_named(name: object) -> LabelScheme:
+    key = str(name).strip().lower()
+    if (scheme := SCHEMES.get(ALIASES.get(key, key))) is None:
+        raise Refusal(f"{name!r} is not a label scheme. Choose one of {', '.join(SCHEMES)}.")
+    return scheme
+
+
+def assessable(region: str, missing: str | None) -> bool:
+    """Nothing can be said of enhancement without the scan that shows it."""
+    return (region, missing) != ("ET", CONTRAST)
+
+
+def regions_of(tissues: np.ndarray) -> np.ndarray:
+    """(X, Y, Z) tissues -> (3, X, Y, Z) booleans."""
+    return np.stack([np.logical_or.reduce([tissues == member for member in members]) for members in REGIONS.values()])
+
+
+def tissues_of(regions: np.ndarray) -> np.ndarray:
+    """(3, X, Y, Z) booleans -> (X, Y, Z) tissues. Where regions fail to nest, the innermost wins."""
+    region = dict(zip(REGIONS, regions, strict=True))
+    tissues = np.zeros_like(regions[0], np.uint8)
+    for name, tissue in (("WT", OEDEMA), ("TC", NECROSIS), ("ET", ENHANCING)):
+        tissues[region[name]] = tissue
+    return tissues

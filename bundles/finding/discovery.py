@@ -1,0 +1,109 @@
+"""Finds the cases in whatever `dataset_dir` names."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bundles.core.errors import Refusal
+from bundles.core.labels import DEFAULT_SCHEME, SCHEMES
+from bundles.core.sequences import SEQUENCES
+from bundles.finding.binding import Exam, bind
+from bundles.finding.case import Case, LazyCases
+from bundles.finding.declarations import Declaration
+from bundles.finding.folders import find_exams
+from bundles.finding.listings import TABLE_SUFFIXES, exam_in_entry, exams_in_datalist, exams_in_table
+from bundles.formats.images import image_stem
+
+logger = logging.getLogger(__name__)
+
+MAX_ID_BYTES = 200
+
+
+def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None) -> list[Case]:
+    """Every case, sorted by id. Those that cannot be read carry their `problem`."""
+    if dataset_dir is None:
+        raise Refusal("no scans were named. Add --dataset_dir with their folder.")
+    path = existing(dataset_dir)
+    if path.suffix.lower() == ".json" and path.is_file():
+        declaration = Declaration.read(path)
+        cases = [bind(exam, declaration, sequence_order) for exam in exams_in_datalist(path, declaration.content)]
+    else:
+        declared_in = cache(Declaration.beside)
+        cases = [bind(exam, declared_in(exam.folder), sequence_order) for exam in _exams(path)]
+    if not cases:
+        raise Refusal(
+            f"found no cases in {path}. A case is four NIfTI, NRRD or MHA files named for their sequences "
+            f"({', '.join(SEQUENCES)}). For other names, give a CSV table or a datalist as dataset_dir."
+        )
+    return sorted(checked_ids(cases), key=lambda case: case.id)
+
+
+def lazy_cases(
+    dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None, for_scoring: bool = False
+) -> LazyCases:
+    """`for_scoring` leaves out the unlabelled test cases that Decathlon and nnU-Net datasets come with."""
+
+    def find() -> list[Case]:
+        cases = find_cases(dataset_dir, sequence_order)
+        kept = [case for case in cases if not (for_scoring and case.held_out and case.label is None)]
+        if kept and len(kept) < len(cases):
+            logger.info("Left out %d test case(s) with no label", len(cases) - len(kept))
+        return kept or cases
+
+    return LazyCases(find)
+
+
+def as_case(item: Case | Mapping[str, Any], sequence_order: Sequence[str] | None = None) -> Case:
+    """MONAI Label sends bare {"image", "label"} paths, which follow the bundle's metadata."""
+    if isinstance(item, Case):
+        return item
+    case = bind(exam_in_entry(Path.cwd(), item), Declaration(), sequence_order or SEQUENCES)
+    return replace(case, declared_scheme=SCHEMES[DEFAULT_SCHEME])
+
+
+def existing(given: Path | str) -> Path:
+    path = Path(os.path.abspath(Path(given).expanduser()))  # noqa: PTH100 (a link keeps its own name)
+    if not path.exists():
+        raise Refusal(f"{path} does not exist. Correct the path.")
+    return path
+
+
+def _exams(path: Path) -> list[Exam]:
+    if path.is_dir():
+        exams, unnamed = find_exams(path)
+        if unnamed:
+            logger.warning("Ignored %d image(s) that name no sequence or label, such as %s", len(unnamed), unnamed[0])
+        return exams
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return exams_in_table(path)
+    if image_stem(path) is not None:
+        return [exam_in_entry(path.parent, path)]
+    raise Refusal(f"{path} is not a folder, a 4D image, a CSV or YAML table, or a JSON datalist. Name one of those.")
+
+
+def can_name_a_file(case: str) -> bool:
+    return not re.search(r"^\.|[/\\\x00-\x1f]", case) and len(os.fsencode(case)) <= MAX_ID_BYTES
+
+
+def checked_ids(cases: list[Case]) -> list[Case]:
+    """An id names an output file, so it must be a safe name, and unique even where letter case is ignored."""
+    by_id = defaultdict(list)
+    for case in cases:
+        by_id[case.id.casefold()].append(case)
+    checked = []
+    for case, *twins in by_id.values():
+        if twins:
+            places = " and ".join(str(each.files[0]) for each in (case, *twins) if each.files)
+            problem = f"{len(twins) + 1} cases have this id ({places}). Rename them, or give them ids in a table."
+            case = Case(case.id, problem=problem, label_problem=problem)
+        elif not can_name_a_file(case.id):
+            rule = f"at most {MAX_ID_BYTES} bytes, with no slash, tab, line break or leading dot"
+            case = replace(case, missing=None, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
+        checked.append(case)
+    return checked

@@ -1,0 +1,152 @@
+"""Exams that a file lists: a CSV or YAML table, or a Decathlon-style datalist."""
+
+import csv
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bundles.core.errors import Refusal
+from bundles.core.sequences import SEQUENCES
+from bundles.finding.binding import NUMBERED, STACK, Exam
+from bundles.finding.folders import NUMBERED_NAME
+from bundles.finding.names import LABEL, parse_name
+from bundles.formats.images import image_stem
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".yaml", ".yml")
+CASE, PATIENT = "case", "patient"
+DATALIST_SECTIONS = {"training": False, "validation": False, "test": True, "testing": True}  # -> held out
+COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL} and {PATIENT}"
+
+
+def exams_in_table(path: Path) -> list[Exam]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        rows = _yaml_rows(text) if path.suffix.lower() in (".yaml", ".yml") else _csv_rows(text)
+        return [_exam_in_row(path.parent, place, row) for place, row in rows]
+    except UnicodeDecodeError:
+        raise Refusal(f'{path} is not UTF-8 text. In Excel, save it as "CSV UTF-8".') from None
+    except (Refusal, csv.Error, yaml.YAMLError) as error:
+        raise Refusal(f"{path}: {error}") from None
+
+
+def _column_role(heading: str) -> str | None:
+    words = re.sub(r"[\W_]+", " ", heading).strip().lower()
+    if re.fullmatch(r"(case|exam|study|scan)( ?(id|name))?|id|name", words):
+        return CASE
+    if re.fullmatch(r"(patient|subject)( ?id)?", words):
+        return PATIENT
+    name = parse_name(heading.strip())
+    about_a_file = name and re.fullmatch(r"(path|file ?(name|path)?|image)?", f"{name.before}{name.after}".lower())
+    return name.role if name and about_a_file else None
+
+
+def _roles(headings: list[str]) -> list[str | None]:
+    roles = [_column_role(heading) for heading in headings]
+    if doubled := next((role for role in roles if role and roles.count(role) > 1), None):
+        names = [heading for heading, role in zip(headings, roles, strict=True) if role == doubled]
+        raise Refusal(f"the columns {' and '.join(names)} both mean {doubled}. Keep one.")
+    return roles
+
+
+def _csv_rows(text: str) -> Iterator[tuple[str, dict[str | None, str]]]:
+    """The header is the first line that names the sequences, and it shows the delimiter."""
+    lines = text.splitlines(keepends=True)
+    for start, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if set(SEQUENCES) <= set(map(_column_role, headings)):
+                roles = _roles(headings)
+                reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+                for cells in reader:
+                    place = f"line {start + 1 + reader.line_num}"
+                    if any(cell.strip() for cell in cells[len(roles) :]):
+                        raise Refusal(f"{place} has more cells than the header. Quote paths that hold {delimiter!r}.")
+                    if any(cell.strip() for cell in cells) and cells != headings:
+                        yield place, dict(zip(roles, cells, strict=False))
+                return
+    raise Refusal(f"no line names the columns. They are {COLUMNS}.")
+
+
+def _yaml_rows(text: str) -> Iterator[tuple[str, dict[str | None, str]]]:
+    """A list of rows, or rows keyed by their case, at the top or under `cases`."""
+    rows = yaml.load(text, _TextLoader)
+    if isinstance(rows, dict):
+        rows = rows.get("cases", rows)
+    if isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values()):
+        rows = [{CASE: case} | row for case, row in rows.items()]
+    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
+        raise Refusal(f"it is not a list of cases, each with {COLUMNS}.")
+    for number, row in enumerate(rows, start=1):
+        cells = ["" if cell in ("null", "~") else str(cell) for cell in row.values()]
+        yield f"entry {number}", dict(zip(_roles(list(row)), cells, strict=True))
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Keeps case 007 as text, and does not let a repeated key replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise Refusal(f"a key is repeated in the entry at line {node.start_mark.line + 1}. Keep one.")
+        return mapping
+
+
+def _exam_in_row(base: Path, place: str, row: Mapping[str | None, str]) -> Exam:
+    cells = {role: cell.strip() for role, cell in row.items() if cell.strip()}
+    if not (case := cells.get(CASE) or (CASE not in row and cells.get(PATIENT))):
+        raise Refusal(f"{place} has no case id. The columns are {COLUMNS}.")
+    exam = Exam(case, base, patient=cells.get(PATIENT))
+    for role in (*SEQUENCES, LABEL):
+        if role in cells:
+            exam.add(role, [_located(base, cells[role])])
+    return exam
+
+
+def exams_in_datalist(path: Path, content: Any) -> list[Exam]:
+    sections = content if isinstance(content, dict) else {"training": content}
+    exams = []
+    for section, held_out in DATALIST_SECTIONS.items():
+        entries = sections.get(section) or []
+        for number, entry in enumerate(entries if isinstance(entries, list) else [entries], start=1):
+            try:
+                exams.append(exam_in_entry(path.parent, entry))
+            except Refusal as refusal:
+                raise Refusal(f"{path}: entry {number} of {section}: {refusal}") from None
+            exams[-1].held_out = held_out
+    return exams
+
+
+def exam_in_entry(base: Path, entry: Any) -> Exam:
+    """One {"image": path or paths, "label": path} of a datalist."""
+    image, label = (entry.get("image"), entry.get("label")) if isinstance(entry, Mapping) else (entry, None)
+    given = list(image) if isinstance(image, list | tuple) else [image]
+    if not given or not all(isinstance(path, str | Path) for path in (*given, label or "")):
+        raise Refusal('it must be {"image": one path or four, "label": a path}.')
+    paths = [_located(base, str(path)) for path in given]
+    stems = [image_stem(path) or path.stem for path in paths]
+    names = [name for name in map(parse_name, stems) if name and name.role != LABEL]
+    numbered = [match for match in map(NUMBERED_NAME.fullmatch, stems) if match]
+    if len(paths) == 1:
+        case, roles = stems[0], [STACK]
+    elif len(numbered) == len(paths) and len({name.role for name in names}) <= 1:
+        case, roles = numbered[0][1], [match[2] for match in numbered]
+    elif len(names) == len(paths):
+        case, roles = names[0].before or paths[0].parent.name, [name.role for name in names]
+    elif len(paths) == len(NUMBERED):
+        case, roles = f"{paths[0].parent.name}_{stems[0]}", list(NUMBERED)
+    else:
+        raise Refusal(f"it lists {len(paths)} images, but a case has {len(SEQUENCES)} sequences.")
+    exam = Exam(case, paths[0].parent)
+    for role, path in zip(roles, paths, strict=True):
+        exam.add(role, [path])
+    if label:
+        exam.add(LABEL, [_located(base, str(label))])
+    return exam
+
+
+def _located(base: Path, cell: str) -> Path:
+    """Paths are relative to the listing, with either kind of slash."""
+    return base / Path(cell.strip().replace("\\", "/")).expanduser()

@@ -1,0 +1,39 @@
+"""The CSV files that commands write."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bundles.core.errors import Refusal
+from bundles.formats.files import write_bytes
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+FORMULA_START = r"'*[=+\-@\t\r]"
+
+
+def write_table(
+    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], replacing_any: bool = False
+) -> None:
+    if not replacing_any:
+        check_replaceable(path, columns)
+    table = pd.DataFrame(list(rows), columns=list(columns), dtype=object).infer_objects()
+    table = table.replace(f"^({FORMULA_START})", r"'\1", regex=True)
+    write_bytes(path, table.to_csv(index=False, float_format="%.6f", lineterminator="\n").encode(errors="replace"))
+
+
+def read_table(path: Path) -> list[dict[str, str]]:
+    """The rows of a table that `write_table` wrote, as text."""
+    table = unescaped(pd.read_csv(path, dtype=str, keep_default_na=False))
+    return [{str(column): cell for column, cell in row.items()} for row in table.to_dict("records")]
+
+
+def unescaped(table: pd.DataFrame) -> pd.DataFrame:
+    return table.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+
+
+def check_replaceable(path: Path, columns: Sequence[str]) -> None:
+    """Only a table with exactly our columns is taken for an earlier output."""
+    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+        raise Refusal(f"{path} exists and is not a table that this command wrote. Choose another output_dir.")

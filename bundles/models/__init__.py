@@ -1,0 +1,1 @@
+"""A bundle on disk: its configs, weights and metadata."""

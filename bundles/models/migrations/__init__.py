@@ -1,0 +1,1 @@
+"""All that is known about the configs and runs of earlier formats."""

@@ -1,0 +1,108 @@
+"""What each top-level setting of a config may be. Their defaults and their effects are in the configs alone."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from bundles.core.errors import Refusal
+from bundles.core.labels import scheme_named
+from bundles.finding.names import parse_order
+from bundles.finding.split import FOLDS
+
+
+def _path(value: Any) -> Path:
+    if not isinstance(value, str | Path):
+        raise ValueError("It was not read as a path, so start it with ./")
+    return Path(value).expanduser()
+
+
+def _none_by_name(value: Any) -> Any:
+    """MONAI ignores an override that is None, so a setting that an overlay turned on is turned off by a word."""
+    return None if str(value).lower() in ("none", "null", "false", "") else value
+
+
+def _sides(value: Any) -> Any:
+    return (value,) * 3 if isinstance(value, int) else value
+
+
+Count = Annotated[int, Field(strict=True, ge=1)]
+Whole = Annotated[int, Field(strict=True, ge=0)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(strict=True, ge=16, le=512)]
+UserPath = Annotated[Path, BeforeValidator(_path)]
+SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name)]
+
+PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights")
+FLAGS = (
+    *("check_swaps", "allow_missing", "tta", "report", "centre_heat", "amp", "compile", "squared_dice", "use_muon"),
+    *("use_checkpoint", "use_nfce", "use_conv_block", "use_non_local", "use_detail_path"),
+)
+SETTINGS: dict[str, Any] = {
+    "bundle_root": UserPath,
+    **dict.fromkeys(PATH_SETTINGS, UserPath | None),
+    **dict.fromkeys(FLAGS, bool),
+    **dict.fromkeys(("epochs", "steps_per_epoch", "val_interval", "batch_size"), Count),
+    **dict.fromkeys(("window_size", "bottleneck_depth"), Count),
+    **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma"), Amount),
+    **dict.fromkeys(("dropout", "drop_path", "min_part_probability"), Rate),
+    **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
+    "labels": SchemeName | None,
+    "output_labels": SchemeName,
+    "sequence_order": Annotated[tuple[str, ...], BeforeValidator(parse_order)] | None,
+    "roi_size": Annotated[tuple[Side, Side, Side], BeforeValidator(_sides)],
+    "overlap": Annotated[float, Field(ge=0, le=0.9)],
+    "window_growth": Annotated[float, Field(ge=1, le=4)],
+    "normalisation": Literal["robust", "zscore", "minmax"],
+    "feature_size": Annotated[int, Field(strict=True, ge=8, multiple_of=8)],
+    "head_width": Annotated[Annotated[int, Field(strict=True, ge=2)] | None, BeforeValidator(_none_by_name)],
+    "bottleneck": Literal["etrans", "transformer", "convolution", "none"],
+    "layer": str,
+    "fold": Annotated[int, Field(strict=True, ge=0, lt=FOLDS)] | Literal["all"],
+    "seed": Annotated[int, Field(strict=True, ge=0, lt=2**32)],
+    "imagenet_weights": Annotated[str | None, BeforeValidator(_none_by_name)],
+    "learning_rate": Annotated[float, Field(gt=0, allow_inf_nan=False)],
+    "warmup_steps": Whole,
+    "num_workers": Whole | None,
+    "mask_ratio": Annotated[float, Field(gt=0, lt=1)],
+}
+
+
+@cache
+def _adapter(name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(SETTINGS[name])
+
+
+def checked_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `values` that are settings, in their plain form: the text "false" becomes false, and 64 three sides."""
+    checked = {}
+    for name, value in values.items():
+        if name in SETTINGS:
+            with refusing_invalid(name):
+                checked[name] = _adapter(name).dump_python(_adapter(name).validate_python(value), mode="json")
+    return checked
+
+
+@contextmanager
+def refusing_invalid(name: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        raise Refusal(f"the setting {name or first['loc'][0]} is {first['input']!r}. {reason}.") from None
+
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
+    choices = list(known)
+    for name in names:
+        if name not in choices:
+            nearest = difflib.get_close_matches(name, choices, n=1)
+            hint = f"Did you mean --{nearest[0]}?" if nearest else "The settings are at the top of the config."
+            raise Refusal(f"--{name} is not a setting of this command. {hint}")

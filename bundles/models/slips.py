@@ -1,0 +1,69 @@
+"""Slips that `monai.bundle run` lets through without a word."""
+
+import argparse
+import difflib
+import logging
+import re
+import sys
+
+from fire.parser import DefaultParseValue
+from monai.bundle import ConfigParser
+
+from bundles.core.errors import Refusal
+from bundles.models.config import Config, is_literal, references, target_of
+from bundles.models.settings import SETTINGS, refuse_unknown
+
+logger = logging.getLogger(__name__)
+
+RUN_OPTIONS = (
+    "run_id",
+    "init_id",
+    "final_id",
+    "meta_file",
+    "config_file",
+    "logging_file",
+    "args_file",
+    "workflow_type",
+)
+TRACKING_IDS = ("tracking", "tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0")
+NEAR_MISS = 0.8  # likeness of two names
+
+
+def check_run_id(config: Config, run_id: str) -> None:
+    """MONAI builds whatever part of a config is named, and reports success."""
+    part = config.get(re.split("#|::", run_id)[0])
+    if isinstance(part, dict) and (not target_of(part) or target_of(part).startswith(("bundles.", "shared_networks."))):
+        names = [name for name, value in config.items() if value == "@run"]
+        raise Refusal(f"{run_id} is a part of the config, and runs nothing. Did you mean `run {names[-1]}`?")
+
+
+def check_near_misses(config: Config) -> None:
+    """An entry that nothing uses is harmless, unless it was meant to be a setting."""
+    used = references(config)
+    for name in config.keys() - used - SETTINGS.keys():
+        if is_literal(config[name]) and difflib.get_close_matches(name, used & SETTINGS.keys(), cutoff=NEAR_MISS):
+            refuse_unknown([name], used)
+
+
+def check_command_line(config: Config) -> None:
+    """Every option must be in one of the config files, or be referred to by another option."""
+    main = sys.modules["__main__"].__spec__
+    if not main or main.name != "monai.bundle.__main__":
+        return
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config_file", "--config-file", type=DefaultParseValue)
+    parser.add_argument("--args_file", "--args-file")
+    given, others = parser.parse_known_args(sys.argv[1:])
+    from_file = ConfigParser.load_config_file(given.args_file) if given.args_file else {}
+    if not (config_file := given.config_file or from_file.get("config_file")):
+        return
+    flags = (match[1].replace("-", "_") for other in others if (match := re.match(r"--?\+?([a-zA-Z][\w-]*)", other)))
+    names = [*flags, *(re.split(r"#|::", key.lstrip("+"))[0] for key in from_file)]
+    known = [*ConfigParser.load_config_files(config_file), *references(config), *RUN_OPTIONS, *TRACKING_IDS]
+    refuse_unknown(names, [*known, "imports", "initialize", "finalize"])
+    warn_of_unused(names, config)
+
+
+def warn_of_unused(names: list[str], config: Config) -> None:
+    for name in sorted((SETTINGS.keys() & names) - references(config)):
+        logger.warning("Warning: --%s changes nothing, as the part of the config that used it was replaced", name)

@@ -1,0 +1,102 @@
+"""What a run keeps of the config that ran, and the inference.json that follows from it."""
+
+import json
+from pathlib import Path
+
+from bundles.core.errors import Refusal
+from bundles.formats.files import write_bytes
+from bundles.models.config import (
+    MODEL_PARTS,
+    Config,
+    config_text,
+    is_literal,
+    leaves,
+    needed_for,
+    plain_copy,
+    references,
+    settings_first,
+    target_of,
+)
+from bundles.models.layout import CONFIGS_FOLDER
+from bundles.models.slips import TRACKING_IDS
+from bundles.models.templates.parts import DATA_DEFAULTS, MACHINE_DEFAULTS, START_SETTINGS
+
+CALLERS_STEPS = ("CheckpointLoader", "MLFlowHandler", "bundles.join_processes")  # added by Label, tracking or torchrun
+OF_THE_COMMAND = ("launch", "reader", "bundle_root", "device", "tta")  # inference.json has its own
+# A run may resume on another machine, with its data in another place.
+MAY_CHANGE = ("launch", "bundle_root", "dataset_dir", "output_dir", "check_swaps", *MACHINE_DEFAULTS)
+
+
+def portable(config: Config) -> Config:
+    """Without what belongs to one command on one machine: places, the device, and its caller's additions."""
+    stored = _without_callers(config)
+    defaults = DATA_DEFAULTS | MACHINE_DEFAULTS | dict.fromkeys(START_SETTINGS)
+    stored |= {name: value for name, value in defaults.items() if name in stored}
+    for name, value in leaves(stored):
+        try:
+            json.dumps(value)
+        except TypeError:
+            raise Refusal(f"{name} is a Python object, which a run cannot store. Give it as a _target_.") from None
+    return stored
+
+
+def recipe_of(config: Config) -> Config:
+    """All that decides the weights and the masks, and so must be the same when a run resumes."""
+    return needed_for(_without_callers(config), ("train", "validate", *MODEL_PARTS), without=MAY_CHANGE)
+
+
+def _without_callers(config: Config) -> Config:
+    own = plain_copy({name: value for name, value in config.items() if name not in TRACKING_IDS})
+    for name, part in (("train", "training"), ("validate", "validation")):
+        if section := own.get(name):
+            if isinstance(section["dataset"].get("data"), list):  # MONAI Label's paths
+                section["dataset"]["data"] = f"$@split.{part}"
+            section["handlers"] = [step for step in section["handlers"] if target_of(step) not in CALLERS_STEPS]
+    if isinstance(steps := own.pop("initialize", []), list):
+        steps = [step for step in steps if target_of(step) not in CALLERS_STEPS]
+    return own | ({"initialize": steps} if steps else {})
+
+
+def model_of(config: Config, parts: tuple[str, ...] = MODEL_PARTS) -> Config:
+    """These parts as inference runs them, with the settings and components that they refer to."""
+    config = plain_copy(config)
+    if isinstance(network := config["network_def"], dict) and network.get("use_checkpoint") == "@use_checkpoint":
+        del network["use_checkpoint"]
+    if (inferer := config.get("validate", {}).get("inferer", "@inferer")) != "@inferer":
+        config["inferer"] = inferer
+    return needed_for(config, parts, without=OF_THE_COMMAND)
+
+
+def inference_following(train: Config, template: Config) -> Config:
+    """`template` with the network, preprocessing, inferer and postprocessing that were trained."""
+    model, replaced = model_of(train), model_of(template)
+    for step in _steps(model["preprocessing"]):
+        if "label" in (keys if isinstance(keys := step.get("keys"), list) else [keys]):
+            step["allow_missing_keys"] = True  # a scan to segment has no label
+    config = template | {name: value for name, value in train.items() if _is_import(value)} | model
+    used = references(needed_for(config, config.keys() - replaced.keys()))
+    return settings_first({name: value for name, value in config.items() if name in used or name not in replaced})
+
+
+def _steps(preprocessing: object) -> list[Config]:
+    steps = preprocessing.get("transforms", []) if isinstance(preprocessing, dict) else []
+    return [step for step in steps if isinstance(step, dict)]
+
+
+def _is_import(value: object) -> bool:
+    return any(str(text).startswith(("$import ", "$from ")) for _, text in leaves(value))
+
+
+def weights_settings(config: Config) -> Config:
+    """The settings that the weights depend on."""
+    parts = model_of(config, ("network_def", "preprocessing"))
+    return {name: value for name, value in parts.items() if is_literal(value)}
+
+
+def under_id(config: Config, bundle_id: str) -> Config:
+    return config | {"launch": config["launch"] | {"bundle_id": bundle_id}}
+
+
+def write_configs(root: Path, configs: dict[str, Config]) -> None:
+    for name, config in configs.items():
+        write_bytes(root / CONFIGS_FOLDER / name, config_text(config).encode())

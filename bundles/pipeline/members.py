@@ -1,0 +1,35 @@
+"""Several bundles as one evaluator, each built from its own inference.json."""
+
+import logging
+from typing import Any
+
+import torch
+
+from bundles.inference.evaluator import CaseEvaluator
+from bundles.models.bundle import BundleNames, bundles_named
+from bundles.models.settings import refuse_unknown
+from bundles.models.stored import model_of
+
+logger = logging.getLogger(__name__)
+
+CONFIG = "inference.json"
+
+
+def open_ensemble(names: BundleNames, **settings: Any) -> tuple[CaseEvaluator, dict[str, Any]]:
+    """The first bundle's evaluator, which the others have joined, and its settings as they run.
+
+    Each of `settings` overrides every member that has it.
+    """
+    bundles = bundles_named(names)
+    refuse_unknown(settings, (name for bundle in bundles for name in bundle.configs[CONFIG]))
+    configs = [
+        bundle.open(CONFIG, **{name: value for name, value in settings.items() if name in bundle.configs[CONFIG]})
+        for bundle in bundles
+    ]
+    with torch.random.fork_rng(devices=[]):  # a network draws random weights as it is built
+        first, *others = (config["evaluator"] for config in configs)
+    first.members += [other.members[0] for other in others]
+    endings = [model_of(config["launch"].config | {"preprocessing": None}, ("postprocessing",)) for config in configs]
+    if any(ending != endings[0] for ending in endings):
+        logger.info("The bundles differ in their postprocessing. That of %s makes the masks", bundles[0].root)
+    return first, configs[0]["launch"].settings

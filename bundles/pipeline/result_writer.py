@@ -1,0 +1,177 @@
+"""The handler that fills the output folder."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from ignite.engine import Events
+
+from bundles.core.errors import Refusal, working_on
+from bundles.finding.case import Case
+from bundles.formats.files import digest_of, given_or_timestamped
+from bundles.formats.stamp import VOLUMES_TABLE
+from bundles.inference.ensemble import tissues_in
+from bundles.inference.evaluator import CaseEvaluator
+from bundles.inference.votes import confidence
+from bundles.models.config import MODEL_PARTS, target_of
+from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.preparing.scan import Scan
+from bundles.reports.report import REPORT_FILE, claim_report, pictures_of, refresh_report
+from bundles.results.folder import OutputFolder
+from bundles.results.saving import CaseResult, save_refusal, save_result
+from bundles.runtime.processes import gathered, on_first_process
+from bundles.scoring.sheet import summarise_scores
+from bundles.transforms.placement import Item
+
+logger = logging.getLogger(__name__)
+
+
+class ResultWriter:
+    """Saves each case in the background while the next is in the network, and skips those that are already there.
+
+    Where there are references, their mean scores are left in `engine.state.metrics`.
+    """
+
+    def __init__(self, output_dir: str | Path | None, output_labels: str, report: bool) -> None:
+        self.output_dir, self.output_labels, self.report = output_dir, output_labels, report
+
+    def attach(self, engine: CaseEvaluator) -> None:
+        self._engine = engine
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._submit)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._finish)
+
+    def _start(self, engine: CaseEvaluator) -> None:
+        self._dataset = dataset = engine.loader.dataset
+        self._saving: Future[None] | None = None
+        self._outcomes: list[str] = []
+        self._describe_pipeline(engine)
+        engine.loader.triage = self._triage
+        will_score = dataset.with_label or (self.report and any(dataset.case(n).label for n in range(len(dataset))))
+        self.folder = OutputFolder(on_first_process(lambda: given_or_timestamped(self.output_dir)))
+        on_first_process(lambda: self._open(will_score))
+        engine.cleanup.push(self._after_interruption)
+        self._saver = engine.cleanup.enter_context(ThreadPoolExecutor(1))
+
+    def _open(self, will_score: bool) -> None:
+        if self.report:
+            claim_report(self.folder)
+        self.folder.open(will_score)
+        refresh_report(self.folder)
+
+    def _describe_pipeline(self, engine: CaseEvaluator) -> None:
+        weights = [member.weights for member in engine.members if member.weights]
+        flips = any(member.flips for member in engine.members)
+        self._weights = " + ".join(each.identity for each in weights) + ", with flips" * flips
+        models = [(each.sha256, each.launch.digest("reader", *MODEL_PARTS)) for each in weights]
+        alteration = self._dataset.alteration
+        self._pipeline = digest_of([models, self.output_labels, repr(alteration) if alteration else None])
+        handlers = weights[0].launch.config["handlers"] if weights else []
+        added = [handler for handler in handlers if not target_of(handler).startswith("bundles.")]
+        self._extras = {
+            name: digest_of(value) for name, value in (engine.extras | {"handlers": added}).items() if value
+        }
+
+    def _triage(self, case: Case) -> Item:
+        """What this command would make of the case, and whether the folder has that already."""
+        request = {"mask": digest_of([self._pipeline, case.scans_digest()])} | self._extras
+        if self._dataset.with_label or (self.report and case.label):
+            request["scores"] = digest_of([case.label_digest(), self._dataset.reader.labels, self._dataset.with_label])
+        if self.report:
+            request["pictures"] = digest_of(request)
+        return {"skipped": True} if self.folder.record(case.id).satisfies(request) else {"request": request}
+
+    def _submit(self, engine: CaseEvaluator) -> None:
+        item: Item = engine.state.output
+        self._wait()  # so that cases cannot pile up in memory, and a full disk stops the run
+        if "pred" in item:
+            self._saving = self._saver.submit(self._save, self._result_of(item))
+        elif "refusal" in item:
+            self._save_refusal(item["case"], item["refusal"])
+        elif "skipped" in item:
+            self._outcomes.append("skipped")
+
+    def _wait(self) -> None:
+        if self._saving:
+            self._saving.result()
+
+    def _result_of(self, item: Item) -> CaseResult:
+        scan, reference = self._with_reference(item["case"], item["scan"])
+        return CaseResult(
+            case=item["case"],
+            scan=scan,
+            tissues=tissues_in(item),
+            scheme=self.output_labels,
+            weights=self._weights,
+            made_from=item["request"],
+            trained_on=item["trained_on"],
+            confidence=confidence(item["votes"], scan.missing),
+            maps=item.get("maps", {}),
+            reference=reference,
+        )
+
+    def _with_reference(self, case: Case, scan: Scan) -> tuple[Scan, LabelMap | None]:
+        """A label map that nobody asked to have scored is shown if it can be, and never costs the case its mask."""
+        if scan.label or not (self.report and case.label):
+            return scan, scan.label
+        try:
+            reference = read_label_map(case, self._dataset.reader.labels)
+            if reference.grid.nests_with(scan.input_grid):
+                return scan, reference
+            reason = "it does not line up with the scan"
+        except Refusal as refusal:
+            reason = str(refusal)
+        return scan.warned(f"the reference is not shown: {reason}"), None
+
+    def _save(self, result: CaseResult) -> None:
+        case = result.case
+        try:
+            with working_on(case.id):
+                record = save_result(self.folder, result, pictures_of if self.report else None)
+        except Refusal as refusal:
+            self._engine.refuse({"case": case}, str(refusal))
+            self._save_refusal(case, str(refusal))
+            return
+        assert record.mask
+        self._outcomes.append("edited" if record.mask.edited else "written")
+        size = (
+            "{wt_ml:.1f} ml of tumour in {lesions} lesion(s)".format(**sizes) if (sizes := record.mask.measured) else ""
+        )
+        logger.info("%s: %s%s", case.id, size, f". Warning: {'; '.join(record.warnings)}" if record.warnings else "")
+
+    def _save_refusal(self, case: Case, reason: str) -> None:
+        reference = None
+        if self._dataset.with_label:
+            with suppress(Refusal):  # the reference itself is at fault, and the case is already refused for it
+                reference = read_label_map(case, self._dataset.reader.labels)
+        save_refusal(self.folder, case.id, reason, reference)
+
+    def _finish(self, engine: CaseEvaluator) -> None:
+        self._wait()
+        outcomes = gathered(self._outcomes)
+        engine.state.metrics |= on_first_process(lambda: self._close(outcomes))
+
+    def _close(self, outcomes: list[str]) -> dict[str, float]:
+        folder = self.folder
+        folder.reconcile()
+        has_report = refresh_report(folder)
+        with folder.locked():
+            records = folder.records()
+        metrics = {}
+        if self._dataset.with_label and any(record.scores and record.mask for record in records):
+            metrics = summarise_scores([record.scores for record in records if record.scores], folder.path)
+        if edited := [record.case for record in records if record.mask and record.mask.edited]:
+            logger.warning("These masks have been edited, and were kept and measured again: %s", ", ".join(edited))
+        if skipped := outcomes.count("skipped"):
+            logger.info("Skipped %d case(s) whose inputs, weights and settings are unchanged", skipped)
+        logger.info("Wrote %d mask(s) and %s to %s", outcomes.count("written"), VOLUMES_TABLE, folder.path)
+        if has_report:
+            logger.info("The report is %s", folder.path / REPORT_FILE)
+        return metrics
+
+    def _after_interruption(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind:
+            with suppress(OSError, Refusal):  # the first error is the one to show
+                self.folder.reconcile()
+                refresh_report(self.folder)

@@ -1,0 +1,77 @@
+"""The Python call: one case in, its mask and volumes out, and no file written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bundles.core.errors import Refusal, working_on
+from bundles.core.labels import REGIONS, SCHEMES
+from bundles.core.sequences import SEQUENCES
+from bundles.finding.binding import Exam, bind
+from bundles.finding.case import Case
+from bundles.finding.declarations import Declaration
+from bundles.finding.discovery import find_cases
+from bundles.inference.ensemble import predict, tissues_in
+from bundles.inference.votes import confidence
+from bundles.models.bundle import BundleNames
+from bundles.pipeline.members import open_ensemble
+from bundles.results.volumes import measure
+
+ScanFiles = str | Path | Mapping[str, str | Path]
+"""A folder or 4D file that holds one case, or {"T1c": path, ...}."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    mask: np.ndarray  # (X, Y, Z) uint8, on the T1c's grid
+    affine: np.ndarray  # voxel index -> RAS millimetres, as in nibabel
+    volumes: dict[str, float | None]  # millilitres by region. None is not assessable
+    lesions: int
+    confidence: float | None
+    warnings: tuple[str, ...]
+
+
+class Segmenter:
+    """Loads the weights once, and then segments one case for each call. It raises Refusal with the cause.
+
+    `settings` are those of `python -m bundles segment`, such as tta, allow_missing and device.
+    """
+
+    def __init__(self, bundles: BundleNames = None, **settings: Any) -> None:
+        self._evaluator, self._settings = open_ensemble(bundles, **settings)
+        self._evaluator.load_weights()
+
+    def __call__(self, scan: ScanFiles) -> Segmentation:
+        case = _only_case(scan, self._settings["sequence_order"])
+        with working_on(case.id):
+            item = predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case))
+        read, tissues = item["scan"], tissues_in(item)
+        measured = measure(tissues, read.missing)
+        return Segmentation(
+            SCHEMES[self._settings["output_labels"]].from_tissues(tissues.data),
+            tissues.grid.affine,
+            {region: measured[f"{region.lower()}_ml"] for region in REGIONS},
+            measured["lesions"],
+            confidence(item["votes"], read.missing),
+            read.warnings,
+        )
+
+
+def segment_case(scan: ScanFiles, bundles: BundleNames = None, **settings: Any) -> Segmentation:
+    """Segments one case. For several, a Segmenter is quicker."""
+    return Segmenter(bundles, **settings)(scan)
+
+
+def _only_case(scan: ScanFiles, sequence_order: Sequence[str] | None) -> Case:
+    if isinstance(scan, Mapping):
+        if unknown := [name for name in scan if name not in SEQUENCES]:
+            raise Refusal(f"{unknown[0]} is not a sequence. Use the keys {', '.join(SEQUENCES)}.")
+        files = {name: [Path(path).expanduser()] for name, path in scan.items()}
+        return bind(Exam("scan", Path(), files), Declaration(), None)
+    first, *others = find_cases(scan, sequence_order)
+    if others:
+        raise Refusal(f"{scan} holds {len(others) + 1} cases. Name one, or use python -m bundles segment.")
+    return first

@@ -1,0 +1,37 @@
+"""Changes that are made to a scan on purpose, to measure what they cost."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bundles.core.intensity import CLIP_PERCENTILES
+from bundles.preparing.scan import Scan
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """A scan is always altered in the same way, and its warnings say how.
+
+    Args:
+        noise_sigma: Gaussian noise in the brain, in percent of each sequence's range there. This is the test of
+            SwinBTS's table 7, which gives sigma no unit.
+    """
+
+    noise_sigma: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self != Alteration()
+
+    def __call__(self, scan: Scan) -> Scan:
+        if self.noise_sigma:
+            scan = with_noise(scan, self.noise_sigma).warned(f"noise of sigma {self.noise_sigma:g} was added")
+        return scan
+
+
+def with_noise(scan: Scan, sigma: float) -> Scan:
+    random, image = np.random.default_rng(int(scan.fingerprint, 16)), scan.image.copy()
+    for channel, brain in zip(image, scan.brain, strict=True):
+        if brain.any():
+            low, high = np.percentile(channel[brain], CLIP_PERCENTILES)
+            channel += random.standard_normal(channel.shape, np.float32) * (sigma / 100 * (high - low)) * brain
+    return replace(scan, image=image)

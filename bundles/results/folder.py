@@ -1,0 +1,144 @@
+"""An output folder. Several commands may share it, because each changes it only under its lock."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume
+from bundles.core.labels import DEFAULT_SCHEME
+from bundles.formats.files import file_digest, write_bytes
+from bundles.formats.images import description_of
+from bundles.formats.stamp import RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE, Stamp
+from bundles.formats.tables import check_replaceable
+from bundles.preparing.label_maps import LabelMap
+from bundles.results.maps import remove_maps
+from bundles.results.mask_files import encoded_mask, examined, read_mask
+from bundles.results.migrations import migrate_folder
+from bundles.results.records import MaskFacts, Record, file_stem, read_record, write_record
+from bundles.results.tables import check_tables, write_tables
+from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE, CaseScores
+
+MASK_SUFFIX, REFERENCE_SUFFIX = ".nii.gz", ".reference.nii.gz"
+PICTURE_SUFFIXES = (".js", ".jpg", ".png")
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.records_folder = path, path / RECORDS_FOLDER
+        self._lock = FileLock(path / ".lock")
+        self._read: dict[Path, tuple[tuple[int, int], Record]] = {}
+
+    def mask_path(self, case: str) -> Path:
+        return self.path / f"{case}{MASK_SUFFIX}"
+
+    def picture_path(self, case: str, suffix: str) -> Path:
+        return self.path / REPORT_FOLDER / f"{case}{suffix}"
+
+    def record(self, case: str) -> Record:
+        path = self._own_file(case, ".json")
+        return read_record(path) if path.is_file() else Record(case)
+
+    def records(self) -> list[Record]:
+        """Sorted by case. Only those that have changed are read again."""
+        known, self._read = self._read, {}
+        for path in self.records_folder.glob("[!.]*.json"):
+            status = path.stat()
+            version = (status.st_ino, status.st_mtime_ns)
+            self._read[path] = known[path] if known.get(path, [None])[0] == version else (version, read_record(path))
+        return sorted((record for _, record in self._read.values()), key=lambda record: record.case)
+
+    def open(self, will_score: bool = False) -> None:
+        """Claims the folder, and brings its records and tables in line with the masks that are there now."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with self._lock:
+            migrate_folder(self.path)
+            check_tables(self.path)
+            if not (self.path / VOLUMES_TABLE).exists() and not self.records() and any(self.records_folder.glob("*")):
+                raise Refusal(f"{self.records_folder} holds files of yours. Choose another output_dir.")
+            if will_score:
+                self._check_scores_are_ours()
+            self.records_folder.mkdir(exist_ok=True)
+            self.reconcile()
+
+    def _check_scores_are_ours(self) -> None:
+        check_replaceable(path := self.path / SCORES_TABLE, SCORE_COLUMNS)
+        if path.exists() and not any(record.scores for record in self.records()):
+            raise Refusal(f"{path} holds scores of other masks. Move it, or choose another output_dir.")
+
+    def locked(self) -> AbstractContextManager[object]:
+        return self._lock
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Holds the lock, and at the end writes the tables from the records."""
+        with self._lock:
+            had_scores = any(record.scores for record in self.records())
+            yield
+            write_tables(self.path, self.records(), had_scores)
+
+    def reconcile(self) -> None:
+        """Takes note of masks that were edited, deleted, or left without a record."""
+        with self.changing():
+            cases = {record.case for record in self.records() if record.mask}
+            for path in self.path.glob(f"[!.]*{MASK_SUFFIX}"):
+                if (case := path.name.removesuffix(MASK_SUFFIX)) not in cases and Stamp.parse(description_of(path)):
+                    cases.add(case)
+            for case in sorted(cases):
+                self.current(case)
+
+    def current(self, case: str) -> Record:
+        """The record, put right first if the mask is no longer the file that it describes. It needs the lock."""
+        record, path = self.record(case), self.mask_path(case)
+        if not path.is_file():
+            return self._forget_mask(record) if record.mask else record
+        if record.mask and record.mask.sha256 == file_digest(path):
+            return record
+        if (mask := examined(path, record.mask)) is None:
+            return record
+        self.remove_pictures(case)
+        if record.mask and mask.stamp != record.mask.stamp:
+            remove_maps(self.path, case)
+        return self.put(replace(record, mask=mask, scores=self._scored_again(record, mask)))
+
+    def _forget_mask(self, record: Record) -> Record:
+        self.remove_pictures(record.case)
+        remove_maps(self.path, record.case)
+        return self.put(Record(record.case, refusal=record.refusal))
+
+    def _scored_again(self, record: Record, mask: MaskFacts) -> CaseScores | None:
+        kept = self._own_file(record.case, REFERENCE_SUFFIX)
+        if not record.scores or mask.problem or not kept.is_file():
+            return None
+        scores = self.scores_of(record.case, mask, read_mask(kept))
+        return replace(scores, numbering=record.scores.numbering)
+
+    def scores_of(self, case: str, mask: MaskFacts, reference: LabelMap) -> CaseScores:
+        return CaseScores.of(case, self.tissues(case, mask), reference, mask.origin.trained_on, mask.origin.missing)
+
+    def tissues(self, case: str, mask: MaskFacts) -> Volume:
+        return read_mask(self.mask_path(case), mask.origin.scheme).whole
+
+    def put(self, record: Record, reference: LabelMap | None = None) -> Record:
+        """The `reference` of its scores is kept beside it, so that an edited mask can be scored again."""
+        kept = self._own_file(record.case, REFERENCE_SUFFIX)
+        if reference:
+            write_bytes(kept, encoded_mask(reference.whole, Stamp(DEFAULT_SCHEME, 0))[0])
+        if record == Record(record.case):
+            self._own_file(record.case, ".json").unlink(missing_ok=True)
+        else:
+            write_record(self.records_folder, record)
+        if not record.scores:
+            kept.unlink(missing_ok=True)
+        return record
+
+    def remove_pictures(self, case: str) -> None:
+        if (mask := self.record(case).mask) and mask.drawn:
+            for suffix in PICTURE_SUFFIXES:
+                self.picture_path(case, suffix).unlink(missing_ok=True)
+
+    def _own_file(self, case: str, suffix: str) -> Path:
+        return self.records_folder / f"{file_stem(case)}{suffix}"

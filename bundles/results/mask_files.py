@@ -1,0 +1,52 @@
+"""A mask as a file: writing it, and finding out what has become of it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume, bounding_box
+from bundles.core.labels import SCHEMES
+from bundles.finding.case import Case
+from bundles.formats import nifti
+from bundles.formats.files import file_digest
+from bundles.formats.images import read_image
+from bundles.formats.stamp import Stamp, voxel_checksum
+from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.results.records import SEEN_IN_TRAINING, MaskFacts
+from bundles.results.volumes import measure
+
+NO_RECORD = "it was found without its record, so any warnings are lost"
+
+
+def encoded_mask(tissues: Volume, stamp: Stamp) -> tuple[bytes, Stamp]:
+    """The file, numbered as `stamp` says, and the stamp with the file's checksum."""
+    box, stored = bounding_box(tissues.data), np.zeros(tissues.grid.shape, np.uint8, order="F")
+    stored[box] = SCHEMES[stamp.scheme].from_tissues(tissues.data[box])
+    stamp = replace(stamp, checksum=voxel_checksum(stored))
+    return nifti.compressed(Volume(stored, tissues.grid), str(stamp)), stamp
+
+
+def read_mask(path: Path, scheme: str | None = None) -> LabelMap:
+    """`scheme` is for a mask whose editor dropped the stamp."""
+    return read_label_map(Case(path.name, label=path), scheme)
+
+
+def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
+    """The facts of the file as it is now, given those of the mask that was written there. None if it is not ours."""
+    try:
+        image = read_image(path)
+        stamp, checksum = Stamp.parse(image.description), voxel_checksum(np.nan_to_num(image.data).astype(np.uint8))
+        if stamp and stamp.scan and (not known or (stamp != known.origin and stamp.checksum == checksum)):
+            known = MaskFacts(str(stamp), "", {}, [*[SEEN_IN_TRAINING] * stamp.trained_on, NO_RECORD])
+        if not known:
+            return None
+        measured, problem = measure(read_mask(path, known.origin.scheme).tumour, known.origin.missing), None
+        edited = checksum != known.origin.checksum
+    except Refusal as refusal:
+        if not known:
+            return None
+        measured, problem, edited = {}, f"it cannot be measured: {str(refusal).removeprefix(f'{path}: ')}", True
+    now = {"sha256": file_digest(path), "measured": measured, "edited": edited, "problem": problem}
+    return replace(known, **now, made_from={}, drawn=False)  # type: ignore[arg-type]

@@ -1,0 +1,75 @@
+"""Output folders of formats 1 and 2, which had tables and no records."""
+
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bundles.formats.files import read_json
+from bundles.formats.stamp import RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE
+from bundles.formats.tables import check_replaceable, read_table, write_table
+from bundles.results.mask_files import examined
+from bundles.results.records import MaskFacts, Record, write_record
+from bundles.results.tables import REFUSED_TABLE, VOLUME_COLUMNS, check_tables
+from bundles.scoring.metrics import METRICS
+from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE, CaseScores
+
+FORMAT_1_HEADER = b"case,tc_ml,wt_ml,et_ml,lesions,warnings"
+UNKNOWN_NUMBERING = "an earlier version did"
+
+
+def migrate_folder(folder: Path) -> None:
+    """Makes the records from the tables, the masks and the report's entries. They appear all at once."""
+    volumes = folder / VOLUMES_TABLE
+    if (folder / RECORDS_FOLDER).exists() or not volumes.is_file():
+        return
+    if volumes.read_bytes().splitlines()[:1] == [FORMAT_1_HEADER]:
+        rows = read_table(volumes)
+        write_table(volumes, VOLUME_COLUMNS, rows, replacing_any=True)
+    check_tables(folder)
+    check_replaceable(folder / SCORES_TABLE, SCORE_COLUMNS)
+    entries = {path.stem: path for path in (folder / REPORT_FOLDER).glob("[!.]*.json")}
+    masks = {row["case"]: _mask(folder, row, entries.get(row["case"])) for row in read_table(volumes)}
+    refusals = {row["case"]: row["reason"] for row in _rows(folder / REFUSED_TABLE)}
+    scores: dict[str, dict[str, dict[str, float]]] = {}
+    for row in _rows(folder / SCORES_TABLE):
+        scores.setdefault(row["case"], {})[row["region"]] = {name: float(row[name] or math.nan) for name in METRICS}
+
+    partial = folder / ".migrating"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    for case in masks.keys() | refusals.keys() | scores.keys():
+        mask, by_region = masks.get(case), scores.get(case)
+        known = by_region and CaseScores(
+            case, by_region, UNKNOWN_NUMBERING, not mask, bool(mask and mask.origin.trained_on)
+        )
+        is_outdated = case in masks and (not mask or mask.edited)
+        if (record := Record(case, mask, None if is_outdated else known or None, refusals.get(case))) != Record(case):
+            write_record(partial, record)
+    partial.rename(folder / RECORDS_FOLDER)
+    for case in entries.keys() & masks.keys():
+        entries[case].unlink()
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    return read_table(path) if path.is_file() else []
+
+
+def _mask(folder: Path, row: dict[str, str], entry_path: Path | None) -> MaskFacts | None:
+    """It is measured again, because those formats let a row outlive the mask that it described."""
+    path, entry = folder / f"{row['case']}.nii.gz", read_json(entry_path) if entry_path else {}
+    if not path.is_file():
+        return None
+    # An editor may have dropped the stamp. The numbering is then that of the report's entry, or the default.
+    unstamped = MaskFacts(entry.get("stamp", "bundles labels=brats2023 crc=00000000"), "", {})
+    if not (mask := examined(path) or examined(path, unstamped)):
+        return None
+    shown: dict[str, Any] = entry if entry.get("stamp") == mask.stamp else {}
+    return replace(
+        mask,
+        warnings=[row["warnings"]] if row["warnings"] else [],
+        confidence=float(row["confidence"]) if row["confidence"] else None,
+        weights=shown.get("weights"),
+        drawn=bool(shown) and not mask.edited,
+    )

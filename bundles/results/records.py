@@ -1,0 +1,91 @@
+"""The one record of each case. Tables and the report are views of the records."""
+
+import math
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bundles.core.errors import Refusal
+from bundles.finding.discovery import can_name_a_file
+from bundles.formats.files import digest_of, read_json, write_json
+from bundles.formats.stamp import Stamp
+from bundles.scoring.sheet import CaseScores
+
+RECORD_VERSION = 3
+SEEN_IN_TRAINING = "patient seen in training"
+EDITED = "the mask has been edited since it was written, and was measured again"
+REFUSED_SINCE = "a later attempt at this case was refused, and this mask is the earlier one"
+
+
+@dataclass(frozen=True)
+class MaskFacts:
+    stamp: str  # as it was written
+    sha256: str  # of the file that was measured
+    measured: dict[str, Any]  # by column of volumes.csv. It is empty if an edit made the file unreadable
+    warnings: list[str] = field(default_factory=list)
+    confidence: float | None = None
+    weights: str | None = None
+    made_from: dict[str, str] = field(default_factory=dict)  # for each thing made, a digest of all that decided it
+    edited: bool = False
+    problem: str | None = None  # why the edited file cannot be measured
+    drawn: bool = False  # the report's pictures show this mask
+
+    @property
+    def origin(self) -> Stamp:
+        return Stamp.parse(self.stamp) or Stamp("", 0)
+
+
+@dataclass(frozen=True)
+class Record:
+    """A case that was refused, or that has a reference and no prediction, may have no mask."""
+
+    case: str
+    mask: MaskFacts | None = None
+    scores: CaseScores | None = None
+    refusal: str | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.mask:
+            return []
+        notes = (self.mask.edited and EDITED, self.mask.problem, self.refusal and REFUSED_SINCE)
+        return [*(note for note in notes if note), *self.mask.warnings]
+
+    def satisfies(self, request: dict[str, str]) -> bool:
+        return bool(self.mask and not self.refusal and request.items() <= self.mask.made_from.items())
+
+
+def file_stem(case: str) -> str:
+    """A case may have been refused for an id that cannot name a file."""
+    return case if can_name_a_file(case) else digest_of(os.fsencode(case).hex())
+
+
+def write_record(folder: Path, record: Record) -> None:
+    content = asdict(replace(record, scores=_with_gaps(record.scores, None)))
+    write_json(folder / f"{file_stem(record.case)}.json", {"format_version": RECORD_VERSION} | content)
+
+
+def read_record(path: Path) -> Record:
+    try:
+        content = read_json(path)
+        if content["format_version"] > RECORD_VERSION:
+            raise Refusal(f"{path} was written by a newer version of this project. Install that version.")
+        mask, scores = content["mask"], content["scores"]
+        scores = _with_gaps(scores and CaseScores(**scores), math.nan)
+        return Record(content["case"], mask and MaskFacts(**mask), scores, content["refusal"])
+    except (ValueError, KeyError, TypeError):
+        raise Refusal(
+            f"{path} is not a record that this project wrote. Move it, or choose another output_dir."
+        ) from None
+
+
+def _with_gaps(scores: CaseScores | None, gap: Any) -> CaseScores | None:
+    """A score that cannot be assessed is NaN in memory, and null in JSON."""
+    if scores is None:
+        return None
+    by_region = {
+        region: {name: gap if value is None or math.isnan(value) else value for name, value in values.items()}
+        for region, values in scores.by_region.items()
+    }
+    return replace(scores, by_region=by_region)

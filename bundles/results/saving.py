@@ -1,0 +1,132 @@
+"""Puts one case into an output folder, without overwriting anything of the user's."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume, bounding_box
+from bundles.finding.case import Case
+from bundles.formats.files import write_bytes
+from bundles.formats.stamp import Stamp
+from bundles.preparing.label_maps import LabelMap
+from bundles.preparing.scan import Scan
+from bundles.results.folder import OutputFolder
+from bundles.results.maps import encoded_maps, foreign_maps, remove_maps
+from bundles.results.mask_files import encoded_mask
+from bundles.results.records import SEEN_IN_TRAINING, MaskFacts, Record
+from bundles.results.volumes import measure
+from bundles.scoring.sheet import CaseScores
+
+Pictures = Mapping[str, bytes]
+"""By suffix."""
+
+
+@dataclass(frozen=True, eq=False)
+class CaseResult:
+    case: Case
+    scan: Scan
+    tissues: Volume  # on the input's grid
+    scheme: str  # how to number the mask
+    weights: str
+    made_from: dict[str, str]
+    trained_on: bool = False
+    confidence: float | None = None
+    maps: Mapping[str, np.ndarray] = field(default_factory=dict)  # on the working grid
+    reference: LabelMap | None = None
+
+
+def save_result(folder: OutputFolder, result: CaseResult, draw: Callable[[CaseResult], Pictures] | None) -> Record:
+    """The slow work is done first, so that other commands wait only while files are written."""
+    case, scan = result.case.id, result.scan
+    content, stamp = encoded_mask(
+        result.tissues, Stamp(result.scheme, 0, scan.fingerprint, result.trained_on, scan.missing)
+    )
+    mask = MaskFacts(
+        stamp=str(stamp),
+        sha256=hashlib.sha256(content).hexdigest(),
+        measured=measure(result.tissues[bounding_box(result.tissues.data)], scan.missing),
+        warnings=[*scan.warnings, *[SEEN_IN_TRAINING] * result.trained_on],
+        confidence=result.confidence,
+        weights=result.weights,
+        made_from=result.made_from,
+        drawn=draw is not None,
+    )
+    reference = result.reference
+    scores = CaseScores.of(case, result.tissues, reference, result.trained_on, scan.missing) if reference else None
+    files = encoded_maps(folder.path, case, scan, result.maps)
+    files |= {folder.picture_path(case, suffix): picture for suffix, picture in (draw(result) if draw else {}).items()}
+
+    with folder.changing():
+        earlier = folder.current(case)
+        _check_replaceable(folder, result, earlier.mask)
+        if earlier.mask and earlier.mask.edited:
+            return _keep_edited(folder, result, earlier.mask, draw)
+        if earlier.mask and _is_same(earlier.mask, mask):
+            mask, scores = _added_to(earlier.mask, mask), scores or earlier.scores
+        else:
+            folder.remove_pictures(case)
+            remove_maps(folder.path, case)
+        for path, each in files.items():
+            write_bytes(path, each)
+        # A record without its mask is dropped by the next command. A mask without its record would lose its warnings.
+        record = folder.put(Record(case, mask, scores), result.reference)
+        write_bytes(folder.mask_path(case), content)
+    return record
+
+
+def save_refusal(folder: OutputFolder, case: str, reason: str, reference: LabelMap | None) -> None:
+    """With a `reference`, a case that has no mask counts as missed."""
+    with folder.changing():
+        record = replace(folder.record(case), refusal=reason)
+        if not record.mask:
+            record = replace(record, scores=CaseScores.of(case, None, reference) if reference else None)
+        folder.put(record)
+
+
+def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFacts | None) -> None:
+    case = result.case
+    path, objection = folder.mask_path(case.id), None
+    if path.exists() and any(path.samefile(file) for file in case.files if file.exists()):
+        objection = "is one of the inputs"
+    elif path.exists() and not earlier:
+        objection = "is not a mask that this command wrote"
+    elif earlier and earlier.origin.scan not in (None, result.scan.fingerprint):
+        objection = "is the mask of another scan"
+    elif result.maps and (foreign := foreign_maps(folder.path, case.id)):
+        path, objection = foreign[0], "is not a map that this command wrote"
+    if objection:
+        name = path.relative_to(folder.path).as_posix()
+        raise Refusal(f"Case {case.id}: {name} exists and {objection}. Choose another output_dir.")
+
+
+def _is_same(earlier: MaskFacts, now: MaskFacts) -> bool:
+    return earlier.stamp == now.stamp and earlier.made_from.get("mask") == now.made_from.get("mask")
+
+
+def _added_to(earlier: MaskFacts, now: MaskFacts) -> MaskFacts:
+    """Another command has made more of the same mask, such as its scores after its heat maps."""
+    return replace(
+        now,
+        made_from=earlier.made_from | now.made_from,
+        confidence=earlier.confidence if now.confidence is None else now.confidence,
+        drawn=earlier.drawn or now.drawn,
+    )
+
+
+def _keep_edited(
+    folder: OutputFolder, result: CaseResult, mask: MaskFacts, draw: Callable[[CaseResult], Pictures] | None
+) -> Record:
+    """The user's mask stands in for the new one, and is scored and drawn."""
+    case = result.case.id
+    scores = folder.record(case).scores
+    if not mask.problem:
+        if result.reference:
+            scores = folder.scores_of(case, mask, result.reference)
+        if draw:
+            for suffix, picture in draw(replace(result, tissues=folder.tissues(case, mask))).items():
+                write_bytes(folder.picture_path(case, suffix), picture)
+            mask = replace(mask, drawn=True)
+    return folder.put(Record(case, replace(mask, made_from=result.made_from), scores), result.reference)

@@ -1,1 +1,0 @@
-"""Bundles on their way to other people: archives, and the shipped weights."""

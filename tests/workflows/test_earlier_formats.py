@@ -1,0 +1,150 @@
+"""What an earlier version stored, made by that version's own code from the git history."""
+
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from monai.losses import DiceFocalLoss
+
+from bundles.__main__ import main
+from tests.support import ROOT, TINY, python, save, save_dataset, segment, train, voxels, weights, workflow
+
+FORMAT_COMMITS = {1: "af187de", 2: "a42daba"}
+MASK = "BraTS-GLI-00009-000.nii.gz"
+SETTINGS = TINY | {"epochs": 2, "steps_per_epoch": 5}
+STORE = """
+import sys
+from contextlib import suppress
+from pathlib import Path
+from ignite.engine import Events
+from bundles.__main__ import COMMANDS, main
+from bundles.definition.launch import open_bundle
+data, settings = sys.argv[1], eval(sys.argv[2])
+for config, whole, broken in (("train.json", "whole", "broken"), ("pretrain.json", "pre_whole", "pre_broken")):
+    open_bundle(Path("swinvnetr_bundle"), [config], dataset_dir=data, output_dir=whole, **settings).run()
+    made = open_bundle(Path("swinvnetr_bundle"), [config], dataset_dir=data, output_dir=broken, **settings)
+    made.trainer.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: sys.exit(0))
+    with suppress(SystemExit):
+        made.run()
+with suppress(SystemExit):
+    open_bundle(Path("whole"), ["inference.json", "evaluate.json"], dataset_dir="new", output_dir="masks").run()
+if "package" in [command.__name__ for command in COMMANDS]:
+    main(["package", "dist", "whole"])
+"""
+
+
+@pytest.fixture(scope="module", params=FORMAT_COMMITS)
+def stored(request, dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(f"format_{request.param}_")
+    archive = subprocess.run(["git", "archive", FORMAT_COMMITS[request.param]], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("the git history is not here")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    next(save_dataset(folder / "new", [7, 8, 9]).glob("*7*/*t2w*")).write_bytes(b"")
+    result = python("-c", STORE, dataset, SETTINGS, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    assert json.loads((folder / "whole/run.json").read_text())["format_version"] == request.param
+    return folder
+
+
+@pytest.fixture
+def old(stored, tmp_path):
+    """A copy of one of the stored folders, free to be changed."""
+    return lambda name: shutil.copytree(stored / name, tmp_path / name)
+
+
+def files_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_our_commands_read_a_run_as_it_is(stored, tmp_path):
+    before, case = files_of(stored / "whole"), stored / "new" / MASK[:-7]
+    main(["segment", str(case), str(tmp_path / "out"), str(stored / "whole")])
+    np.testing.assert_array_equal(voxels(tmp_path / "out" / MASK), voxels(stored / "masks" / MASK))
+    main(["package", str(tmp_path / "dist"), str(stored / "whole")])
+    shutil.unpack_archive(next(tmp_path.glob("dist/*.zip")), tmp_path / "zoo")
+    segment(next(tmp_path.glob("zoo/*")), case, tmp_path / "again", "explain.json")
+    np.testing.assert_array_equal(voxels(tmp_path / "again" / MASK), voxels(stored / "masks" / MASK))
+    assert files_of(stored / "whole") == before
+
+
+@pytest.mark.parametrize("config", ["inference.json", "train.json"])
+def test_an_old_config_run_directly_says_to_upgrade(stored, config):
+    with pytest.raises(SystemExit, match=r"^[^\n]*python -m bundles upgrade [^\n]*whole$"):
+        workflow(stored / "whole", config).run()
+
+
+def test_upgrade_keeps_edits_and_the_old_files(old, stored, tmp_path, caplog):
+    run = old("whole")
+    config = json.loads((run / "configs/inference.json").read_text())
+    config["postprocessing"]["transforms"].append({"_target_": "MapLabelValued", "keys": "pred"})
+    config["postprocessing"]["transforms"][-1] |= {"orig_labels": [1, 3], "target_labels": [2, 2]}
+    (run / "configs/inference.json").write_text(json.dumps(config))
+    before = files_of(run / "configs")
+    for _ in range(2):
+        main(["upgrade", str(run)])
+    (kept,) = run.glob("format_*")
+    assert files_of(kept / "configs") == before and caplog.messages[-1] == "It needs no upgrade"
+    output = segment(run, stored / "new" / MASK[:-7], tmp_path / "out")
+    np.testing.assert_array_equal(voxels(output / MASK), 2 * (voxels(stored / "masks" / MASK) > 0))
+
+
+def test_an_unfinished_run_resumes_to_the_same_weights(old, stored, dataset, monkeypatch):
+    """MONAI's loss has the old one's value and other rounding, so the old sum stands in for it once that is shown."""
+
+    def as_it_was_summed(loss, logits, regions):
+        value = loss.dice(logits, regions) + torch.nn.functional.binary_cross_entropy_with_logits(logits, regions)
+        torch.testing.assert_close(value, forward(loss, logits, regions))
+        return value
+
+    run, forward = old("broken"), DiceFocalLoss.forward
+    monkeypatch.setattr(DiceFocalLoss, "forward", as_it_was_summed)
+    main(["upgrade", str(run)])
+    workflow(run, "train.json", dataset_dir=str(dataset), output_dir=str(run), device="cpu").run()
+    torch.testing.assert_close(weights(run), weights(stored / "whole"), rtol=0, atol=0)
+
+
+def test_a_pre_training_resumes_and_starts_todays_network(old, stored, dataset, tmp_path, caplog):
+    run = old("pre_broken")
+    main(["upgrade", str(run)])
+    workflow(run, "pretrain.json", dataset_dir=str(dataset), output_dir=str(run), device="cpu").run()
+    torch.testing.assert_close(
+        *(weights(each, "pretrained.pt") for each in (run, stored / "pre_whole")), rtol=0, atol=0
+    )
+    train(dataset, tmp_path / "run", init_weights=str(stored / "pre_whole"))
+    assert "Resuming after epoch 1 of 2" in caplog.text and "all but the head's" in caplog.text
+
+
+def test_an_output_folder_keeps_its_rows_refusals_scores_and_pictures(old, stored, tmp_path):
+    folder, edited = old("masks"), "BraTS-GLI-00008-000"
+    before = {name: pd.read_csv(folder / f"{name}.csv", index_col="case") for name in ("volumes", "refused", "scores")}
+    save(folder / f"{edited}.nii.gz", 0 * voxels(folder / f"{edited}.nii.gz"))
+    main(["segment", str(save_dataset(tmp_path / "more", [10])), str(folder), str(stored / "whole")])
+    after = {name: pd.read_csv(folder / f"{name}.csv", index_col="case") for name in before}
+    pd.testing.assert_frame_equal(after["refused"], before["refused"])
+    pd.testing.assert_frame_equal(after["scores"].drop("BraTS-GLI-00010-000"), before["scores"].drop(edited))
+    assert after["volumes"].wt_ml.tolist()[:2] == [0, before["volumes"].wt_ml[MASK[:-7]]]
+    assert "has been edited" in after["volumes"].warnings[edited] and len(after["volumes"]) == 3
+    assert (folder / "report.html").read_text().count(" data-drawn>") == 1 + (stored / "masks/report.html").exists()
+
+
+def test_an_old_archive_is_read_and_upgraded_with_its_code(stored, tmp_path):
+    if not (archives := list(stored.glob("dist/*.zip"))):
+        pytest.skip("this format had no archives")
+    shutil.unpack_archive(archives[0], tmp_path / "zoo")
+    (root,), case = tmp_path.glob("zoo/*"), stored / "new" / MASK[:-7]
+    main(["segment", str(case), str(tmp_path / "read"), str(root), "--report", "false"])
+    main(["upgrade", str(root)])
+    where = ("--config_file", "configs/inference.json", "--dataset_dir", case, "--output_dir", tmp_path / "upgraded")
+    result = python("-m", "monai.bundle", "run", "inference", *where, cwd=root)
+    assert result.returncode == 0, result.stderr
+    assert (root / "bundles/version.py").read_text() == (ROOT / "bundles/version.py").read_text()
+    for name in ("read", "upgraded"):
+        np.testing.assert_array_equal(voxels(tmp_path / name / MASK), voxels(stored / "masks" / MASK))
