@@ -25,7 +25,15 @@ LPS = np.array([[-1.0, 0, 0, 20], [0, -1, 0, 239], [0, 0, 1, -7], [0, 0, 0, 1]])
 OBLIQUE = nib.affines.from_matvec(Rotation.from_euler("xyz", [11, -7, 19], degrees=True).as_matrix(), [3, 5, -8]) @ LPS
 NAMES_2021 = ("_t1ce", "_t1", "_t2", "_flair", "_seg")
 NAMES_2023 = ("-t1c", "-t1n", "-t2w", "-t2f", "-seg")
-TINY = {"feature_size": 8, "roi_size": 32, "epochs": 1, "steps_per_epoch": 2, "val_interval": 1, "device": "cpu"}
+TINY = {
+    "feature_size": 8,
+    "roi_size": 32,
+    "batch_size": 2,
+    "epochs": 1,
+    "steps_per_epoch": 2,
+    "val_interval": 1,
+    "device": "cpu",
+}
 
 
 def from_environment(name):

@@ -63,7 +63,9 @@ class LabelPromotion:
             reason = "there are no validation cases"
         else:
             old = validation_scores(run, root, run.path / "before")[KEY_METRIC]
-            on_first_process(lambda: self._decide(old, read_json(run.path / METADATA_FILE)["eval_metrics"]))
+            as_served = model_of(Bundle(root).configs["inference.json"])  # its inferer and postprocessing may differ
+            scores = validation_scores(run, run.path, run.path / "after", **as_served)
+            on_first_process(lambda: self._decide(old, scores))
             return
         logger.warning("The bundle keeps its weights. The new ones are in %s, but %s", run.path, reason)
 

@@ -82,6 +82,8 @@ def _command(recipe: Recipe, stage: Bundle, number: int) -> str:
     options = {"output_dir": f"STAGE{number}"} | changed
     if record["settings"].get("init_weights"):
         options["init_weights"] = f"STAGE{number - 1}"
+    if record["settings"].get("restart_deepest"):
+        options["restart_deepest"] = True
     texts = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in options.items()}
     command = "python -m monai.bundle run training --config_file configs/train.json --dataset_dir DATA"
     return " ".join([command, *(f"--{name} {text}" for name, text in texts.items())])

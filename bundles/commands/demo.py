@@ -31,7 +31,13 @@ def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: in
     write_phantoms(folder / "phantoms/train", TRAINING_SEEDS)
     write_phantoms(folder / "phantoms/unseen", UNSEEN_SEEDS)
 
-    recipe = {"roi_size": 48, "epochs": EPOCHS, "steps_per_epoch": max(1, steps // EPOCHS), "val_interval": 1}
+    recipe = {
+        "roi_size": 48,
+        "batch_size": 2,
+        "epochs": EPOCHS,
+        "steps_per_epoch": max(1, steps // EPOCHS),
+        "val_interval": 1,
+    }
     run, phantoms = folder / "run", folder / "phantoms"
     keep_freed_memory()
     bundle = Bundle(RECIPES[architecture].folder)

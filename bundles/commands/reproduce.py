@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from fire.parser import DefaultParseValue
 
 from bundles.core.errors import Refusal
 from bundles.core.labels import PAPER_ORDER
@@ -31,6 +32,7 @@ TABLES: dict[str, dict[str, dict[str, Any]]] = {
         "swinvnetr": {},
     },
 }
+ROBUSTNESS = "robustness"
 NOISE_SIGMAS = {"swinbts_table7": (1, 5)}
 SHOWN = {"dice": 100, "iou": 100, "hd95": 1}  # percent, and millimetres
 
@@ -41,7 +43,8 @@ def reproduce(
     """Trains and scores each row of one of the papers' tables, and writes OUTPUT_DIR/TABLE.csv.
 
     Args:
-        table: swinbts, swinbts_table5, swinbts_table6, swinbts_table7, swinvnetr or swinvnetr_ablation.
+        table: swinbts, swinbts_table5, swinbts_table6, swinbts_table7, swinvnetr or swinvnetr_ablation. Or
+            robustness, which trains nothing, and scores --bundles (by default the shipped ones) on the hard set.
         dataset_dir: labelled cases.
         output_dir: the same command resumes it.
         folds: the validation folds, as in 0,1,2,3,4.
@@ -52,8 +55,11 @@ def reproduce(
     from bundles.models.bundle import Bundle
     from bundles.runtime.processes import on_first_process
 
+    if table == ROBUSTNESS:
+        _score_robustness(dataset_dir, Path(output_dir).expanduser(), **settings)
+        return
     if table not in TABLES:
-        raise Refusal(f"{table} is not a table. Choose one of {', '.join(TABLES)}.")
+        raise Refusal(f"{table} is not a table. Choose one of {', '.join(TABLES)} or {ROBUSTNESS}.")
     if not set(folds.split(",")) <= set(map(str, range(FOLDS))):
         raise Refusal(f"folds is {folds}, but must list numbers from 0 to {FOLDS - 1}, as in 0,1.")
     root, folder = Bundle.named(f"{table.split('_')[0]}_bundle"), Path(output_dir).expanduser()
@@ -72,6 +78,18 @@ def reproduce(
                 folder / rows[-1],
             )
     on_first_process(lambda: _summarise(folder, table, rows))
+
+
+def _score_robustness(dataset_dir: str, folder: Path, bundles: str | None = None, **settings: str) -> None:
+    from bundles.pipeline.robustness import COLUMNS, robustness
+    from bundles.runtime.memory import keep_freed_memory
+
+    keep_freed_memory()
+    options = {name: DefaultParseValue(text) for name, text in settings.items()}
+    rows = robustness(bundles, folder / ROBUSTNESS, dataset_dir=dataset_dir, **options)
+    write_table(path := folder / f"{ROBUSTNESS}.csv", COLUMNS, rows)
+    shown = pd.DataFrame(rows, columns=list(COLUMNS)).to_string(index=False, na_rep="", float_format="{:.3f}".format)
+    logger.info("\n%s\nThis table is in %s", shown, path)
 
 
 def _summarise(folder: Path, table: str, names: list[str]) -> None:

@@ -13,6 +13,7 @@ from bundles.core.errors import Refusal
 from bundles.core.labels import scheme_named
 from bundles.finding.names import parse_order
 from bundles.finding.split import FOLDS
+from bundles.preparing.hardships import HARDSHIPS
 
 
 def _path(value: Any) -> Path:
@@ -42,7 +43,7 @@ SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name
 PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights")
 FLAGS = (
     *("check_swaps", "allow_missing", "tta", "report", "centre_heat", "amp", "compile", "squared_dice", "use_muon"),
-    *("use_checkpoint", "use_nfce", "use_conv_block", "use_non_local", "use_detail_path"),
+    *("use_checkpoint", "use_nfce", "use_conv_block", "use_non_local", "use_detail_path", "restart_deepest"),
 )
 SETTINGS: dict[str, Any] = {
     "bundle_root": UserPath,
@@ -50,7 +51,7 @@ SETTINGS: dict[str, Any] = {
     **dict.fromkeys(FLAGS, bool),
     **dict.fromkeys(("epochs", "steps_per_epoch", "val_interval", "batch_size"), Count),
     **dict.fromkeys(("window_size", "bottleneck_depth"), Count),
-    **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma"), Amount),
+    **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma", "deep_supervision"), Amount),
     **dict.fromkeys(("dropout", "drop_path", "min_part_probability"), Rate),
     **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
     "labels": SchemeName | None,
@@ -64,6 +65,8 @@ SETTINGS: dict[str, Any] = {
     "head_width": Annotated[Annotated[int, Field(strict=True, ge=2)] | None, BeforeValidator(_none_by_name)],
     "bottleneck": Literal["etrans", "transformer", "convolution", "none"],
     "layer": str,
+    "hardship": Annotated[Literal[*HARDSHIPS] | None, BeforeValidator(_none_by_name)],
+    "deep_rate": Annotated[float, Field(gt=0, le=1)],
     "fold": Annotated[int, Field(strict=True, ge=0, lt=FOLDS)] | Literal["all"],
     "seed": Annotated[int, Field(strict=True, ge=0, lt=2**32)],
     "imagenet_weights": Annotated[str | None, BeforeValidator(_none_by_name)],

@@ -15,16 +15,17 @@ logger = logging.getLogger(__name__)
 CONFIG = "inference.json"
 
 
-def open_ensemble(names: BundleNames, **settings: Any) -> tuple[CaseEvaluator, dict[str, Any]]:
+def open_ensemble(names: BundleNames, *overlays: str, **settings: Any) -> tuple[CaseEvaluator, dict[str, Any]]:
     """The first bundle's evaluator, which the others have joined, and its settings as they run.
 
     Each of `settings` overrides every member that has it.
     """
     bundles = bundles_named(names)
-    refuse_unknown(settings, (name for bundle in bundles for name in bundle.configs[CONFIG]))
+    known = [{name for file in (CONFIG, *overlays) for name in bundle.configs.get(file, {})} for bundle in bundles]
+    refuse_unknown(settings, set().union(*known))
     configs = [
-        bundle.open(CONFIG, **{name: value for name, value in settings.items() if name in bundle.configs[CONFIG]})
-        for bundle in bundles
+        bundle.open(CONFIG, *overlays, **{name: value for name, value in settings.items() if name in own})
+        for bundle, own in zip(bundles, known, strict=True)
     ]
     with torch.random.fork_rng(devices=[]):  # a network draws random weights as it is built
         first, *others = (config["evaluator"] for config in configs)

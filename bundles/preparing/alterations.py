@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bundles.core.intensity import CLIP_PERCENTILES
+from bundles.preparing.hardships import HARDSHIPS
 from bundles.preparing.scan import Scan
 
 
@@ -15,14 +16,19 @@ class Alteration:
     Args:
         noise_sigma: Gaussian noise in the brain, in percent of each sequence's range there. This is the test of
             SwinBTS's table 7, which gives sigma no unit.
+        hardship: one of HARDSHIPS.
     """
 
     noise_sigma: float = 0.0
+    hardship: str | None = None
 
     def __bool__(self) -> bool:
         return self != Alteration()
 
     def __call__(self, scan: Scan) -> Scan:
+        if self.hardship:
+            title, change = HARDSHIPS[self.hardship]
+            scan = change(scan).warned(f"the scan was altered for a test ({title[0].lower()}{title[1:]})")
         if self.noise_sigma:
             scan = with_noise(scan, self.noise_sigma).warned(f"noise of sigma {self.noise_sigma:g} was added")
         return scan

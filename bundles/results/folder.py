@@ -110,14 +110,16 @@ class OutputFolder:
         return self.put(Record(record.case, refusal=record.refusal))
 
     def _scored_again(self, record: Record, mask: MaskFacts) -> CaseScores | None:
-        kept = self._own_file(record.case, REFERENCE_SUFFIX)
-        if not record.scores or mask.problem or not kept.is_file():
+        if not record.scores or mask.problem or not self._own_file(record.case, REFERENCE_SUFFIX).is_file():
             return None
-        scores = self.scores_of(record.case, mask, read_mask(kept))
+        scores = self.scores_of(record.case, mask, self.reference(record.case))
         return replace(scores, numbering=record.scores.numbering)
 
     def scores_of(self, case: str, mask: MaskFacts, reference: LabelMap) -> CaseScores:
         return CaseScores.of(case, self.tissues(case, mask), reference, mask.origin.trained_on, mask.origin.missing)
+
+    def reference(self, case: str) -> LabelMap:
+        return read_mask(self._own_file(case, REFERENCE_SUFFIX))
 
     def tissues(self, case: str, mask: MaskFacts) -> Volume:
         return read_mask(self.mask_path(case), mask.origin.scheme).whole

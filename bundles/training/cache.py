@@ -27,8 +27,8 @@ from bundles.models.launch import Launch
 from bundles.preparing.reader import ScanReader
 from bundles.transforms.placement import Item, brain_of, check_placement, grid_of
 
-PARTS = ("image", "label", "centres")
-CENTRES_PER_TISSUE = 500
+PARTS = ("image", "label", "brain", "centres", "survey")
+CENTRES_PER_TISSUE, SURVEYED_VOXELS = 500, 4000
 MAX_READERS = 8
 FLOAT16_LIMIT = 6e4
 
@@ -41,7 +41,11 @@ class CachedCase:
     warnings: tuple[str, ...]
 
     def read(self, part: str) -> np.ndarray:
-        """Maps "image" (4, X, Y, Z), "label" (X, Y, Z) or "centres" (tissue, n, 3) without loading it."""
+        """Maps a part without loading it.
+
+        "image" is (4, X, Y, Z), and "label" and "brain" are (X, Y, Z). "centres" is (tissue, n, 3) voxels of the brain
+        and then of each tissue that is there. "survey" is (3 + 4, n): voxels of the brain, and their intensities.
+        """
         return np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r")
 
 
@@ -95,13 +99,15 @@ def _store(stem: Path, item: Item) -> None:
     image, scan, grid = item["image"].numpy(), item["scan"], grid_of(item["image"])
     label = scan.label.tumour.on(grid) if scan.label else np.zeros(grid.shape, np.uint8)
     random = np.random.default_rng(0)
-    centres = []
+    centres, brain = [], brain_of(item).any(axis=0)
     for tissue in TISSUE_NAMES:
-        voxels = np.flatnonzero(brain_of(item).any(axis=0) if tissue == BACKGROUND else label == tissue)
+        voxels = np.flatnonzero(brain if tissue == BACKGROUND else label == tissue)
         if voxels.size:
             centres.append(np.transpose(np.unravel_index(random.choice(voxels, CENTRES_PER_TISSUE), label.shape)))
+    surveyed = np.unravel_index(random.choice(np.flatnonzero(brain), SURVEYED_VOXELS), brain.shape)
+    survey = np.concatenate([surveyed, image[:, *surveyed]], dtype=np.float32)
     stored = torch.as_tensor(image).to(torch.float16 if np.abs(image).max() < FLOAT16_LIMIT else torch.float32).numpy()
-    for part, array in zip(PARTS, (stored, label, np.array(centres, np.int16)), strict=True):
+    for part, array in zip(PARTS, (stored, label, brain, np.array(centres, np.int16), survey), strict=True):
         buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(array))
         write_bytes(stem.with_suffix(f".{part}.npy"), buffer.getbuffer())

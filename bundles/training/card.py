@@ -1,6 +1,6 @@
 """The model card of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bundles.core.labels import REGIONS
@@ -12,7 +12,8 @@ from bundles.models.templates.recipes import recipe_for
 CARD_METRICS = {"dice": "Dice", "lesion_dice": "Lesion-wise Dice", "hd95": "HD95 (mm)"}
 
 
-def model_card(train: Config, split: Mapping[str, Any], scores: Mapping[str, float]) -> str:
+def model_card(train: Config, split: Mapping[str, Any], scores: Mapping[str, float], notes: Sequence[str]) -> str:
+    warnings = "".join(f"\nWarning: {note}.\n" for note in notes)
     recipe = recipe_for(train["network_def"])
     reference = f"\n## Reference\n\n{recipe.reference}\n" if recipe else ""
     return f"""\
@@ -30,7 +31,7 @@ From this folder:
 {train["epochs"]} epoch(s) of {train["steps_per_epoch"]} steps on {len(split["training"])} case(s),
 by configs/train.json. LICENSE covers the configs.
 The weights are subject to the terms of the data that they were trained on.
-
+{warnings}
 ## Scores
 
 {_score_table(scores, len(split["validation"]))}

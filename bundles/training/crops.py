@@ -13,16 +13,19 @@ from monai.utils import convert_to_tensor
 from bundles.finding.case import Case
 from bundles.runtime.processes import process_count, rank
 from bundles.training.cache import CachedCases, CaseCache, as_tensors
+from bundles.transforms.augmentation.signal import Survey
 
 CASE_ORDER, SAMPLE = range(2)  # separate random streams
 MAX_WORKERS = 8
+DONOR_MARGIN = 6  # the centres are only a sample of the tumour
 
 
 class TumourCrops(CachedCases):
     """An endless series of crops that visits every case before it repeats one.
 
     `tumour_share` of them lie around a tumour voxel, with each tissue equally likely, and the rest around any
-    brain voxel.
+    brain voxel. Beside "image" and "label", `transform` is given the crop's "brain" mask, a "survey" of the whole
+    brain, and a "donor" of other tumours.
     """
 
     def __init__(
@@ -43,9 +46,31 @@ class TumourCrops(CachedCases):
         random = np.random.default_rng([self.seed, SAMPLE, index])
         label = entry.read("label")
         start = self._start(entry.read("centres"), np.array(label.shape), random)
-        crop = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start))
-        augmented: Any = self.transform.set_random_state(int(random.integers(2**32)))(crop)
-        return {key: convert_to_tensor(value, track_meta=False) for key, value in augmented.items()}
+        crop: dict[str, Any] = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start))
+        aids = {
+            "brain": torch.tensor(self._cut(entry.read("brain"), start))[None],
+            "survey": self._survey(entry.read("survey"), np.array(label.shape), start),
+            "donor": self._donor,
+        }
+        augmented: Any = self.transform.set_random_state(int(random.integers(2**32)))(crop | aids)
+        return {key: convert_to_tensor(value, track_meta=False) for key, value in augmented.items() if key not in aids}
+
+    def _survey(self, stored: np.ndarray, shape: np.ndarray, start: np.ndarray) -> Survey:
+        half = (shape - 1) / 2
+        crop_places = [
+            ((first + np.arange(size)) / each - 1).clip(-1, 1)
+            for first, size, each in zip(start, self.roi_size, half, strict=True)
+        ]
+        return Survey(np.array(stored[3:]), stored[:3] / half[:, None] - 1, crop_places)
+
+    def _donor(self, random: np.random.RandomState) -> tuple[torch.Tensor, ...] | None:
+        """The image and label around the tumour of a random training case, if it has one."""
+        entry = self.entries[random.randint(len(self.entries))]
+        if not len(voxels := entry.read("centres")[1:].reshape(-1, 3)):
+            return None
+        sides = zip(voxels.min(axis=0) - DONOR_MARGIN, voxels.max(axis=0) + DONOR_MARGIN + 1, strict=True)
+        box = tuple(slice(max(low, 0), high) for low, high in sides)
+        return tuple(as_tensors(entry.read("image")[:, *box], entry.read("label")[box]).values())
 
     def _start(self, centres: np.ndarray, shape: np.ndarray, random: np.random.Generator) -> np.ndarray:
         brain, *tissues = centres

@@ -14,7 +14,7 @@ from bundles.models.layout import CHECKPOINT_FILE, FORMAT_VERSION, PRETRAINING, 
 from bundles.models.migrations.runs import read_record, upgrade
 from bundles.models.scripts import scripts_digest
 from bundles.models.stored import recipe_of
-from bundles.models.templates.parts import START_SETTINGS
+from bundles.models.templates.parts import START_DEFAULTS
 from bundles.runtime.processes import on_first_process, process_count
 from bundles.training.cache import CachedCases
 
@@ -36,6 +36,7 @@ class Run:
         self.training = training
         self.validation = CachedCases([], training.cache) if validation is None else validation
         self.started_from: Path | None = None  # the bundle of the starting weights, whose history it inherits
+        self.notes: list[str] = []  # warnings for the model card
 
     @cached_property
     def path(self) -> Path:
@@ -69,7 +70,7 @@ class Run:
 
         before, now = compared(record), compared(self._record())
         # The run's own config names no starting weights, and the checkpoint has taken their place.
-        now |= {name: before.get(name) for name in START_SETTINGS if not now.get(name)}
+        now |= {name: before.get(name) for name in START_DEFAULTS if not now.get(name)}
         if changed := differences(before, now):
             remedy = "Give the same ones to resume it"
             if record["format_version"] < FORMAT_VERSION:

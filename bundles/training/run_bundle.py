@@ -4,6 +4,7 @@ import logging
 import shlex
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -74,7 +75,7 @@ class RunKeeper(FolderKeeper):
         train = read_json(root / CONFIGS_FOLDER / "train.json")
         versions = {package: version(package).split("+")[0] for package in TESTED_VERSIONS}
         write_json(root / METADATA_FILE, metadata(train, versions, self._scores))
-        write_bytes(root / CARD_FILE, model_card(train, self.run.cases(), self._scores).encode())
+        write_bytes(root / CARD_FILE, model_card(train, self.run.cases(), self._scores, self.run.notes).encode())
 
     def _finish(self, engine: Trainer) -> None:
         self._scores = validation_scores(self.run, self.run.path, self.run.path)
@@ -89,7 +90,7 @@ class RunKeeper(FolderKeeper):
         logger.info("%s --dataset_dir DATA --output_dir OUT", command)
 
 
-def validation_scores(run: Run, bundle: Path, output_dir: Path) -> dict[str, float]:
+def validation_scores(run: Run, bundle: Path, output_dir: Path, **overrides: Any) -> dict[str, float]:
     """What `evaluating` gives for a bundle on the run's validation cases. It writes scores and no masks."""
     carried = {name: run.launch.config[name] for name in ("labels", "check_swaps", "device", "amp")}
     parts = {
@@ -97,5 +98,7 @@ def validation_scores(run: Run, bundle: Path, output_dir: Path) -> dict[str, flo
         "handlers": [component("bundles.ScoreSheet", "output_dir")],
         "dataset#with_label": True,
     }
-    evaluator = Bundle(bundle).open("inference.json", output_dir=output_dir, **carried, **parts).run("evaluator")
+    evaluator = (
+        Bundle(bundle).open("inference.json", output_dir=output_dir, **carried | parts | overrides).run("evaluator")
+    )
     return {name: round(value, 4) for name, value in evaluator.state.metrics.items()}

@@ -8,6 +8,7 @@ from ignite.engine import Engine, Events
 
 from bundles.core.errors import Refusal
 from bundles.models.layout import PRETRAINED_FILE, WEIGHTS_FILE
+from bundles.models.levels import levels_of
 from bundles.models.provenance import bundle_of
 from bundles.models.weights import PRETRAINED_KEY, load_strictly, load_tensors, plain_weights
 from bundles.training.imagenet import load_swin_t, read_swin_t
@@ -29,7 +30,10 @@ def seeded_network(network: torch.nn.Module, seed: int, device: torch.device | s
 
 
 class InitialWeights:
-    """Loads `init_weights` or, failing that, `imagenet_weights`: completely or not at all."""
+    """Loads `init_weights` or, failing that, `imagenet_weights`: completely or not at all.
+
+    With `restart_deepest`, the deepest level keeps its random weights in place of those of `init_weights`.
+    """
 
     def __init__(
         self,
@@ -37,9 +41,11 @@ class InitialWeights:
         network: torch.nn.Module,
         init_weights: str | Path | None = None,
         imagenet_weights: str | None = None,
+        restart_deepest: bool = False,
     ) -> None:
         self.run, self.network = run_folder, network
         self.init_weights, self.imagenet_weights = init_weights, imagenet_weights
+        self.restart_deepest = restart_deepest
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self)
@@ -65,7 +71,8 @@ class InitialWeights:
                 f"init_weights: {source} holds no weights. Name a trained run, a bundle or a checkpoint file."
             )
         content, own = load_tensors(path), self.network.state_dict()
-        weights = plain_weights(content)
+        weights, levels = plain_weights(content), levels_of(self.network)
+        fresh = {name: each.clone() for name, each in own.items() if self.restart_deepest and levels.is_deepest(name)}
         if isinstance(content, dict) and PRETRAINED_KEY in content:
             head = {name: tensor for name, tensor in own.items() if name.startswith(OUTPUT_LAYERS)}
             load_strictly(self.network, weights | head, path)
@@ -73,4 +80,7 @@ class InitialWeights:
         else:
             load_strictly(self.network, weights, path)
             logger.info("Loaded all %d tensors from %s", len(weights), path)
+        if fresh:
+            self.network.load_state_dict(fresh, strict=False)
+            logger.info("Of those, the %d of the deepest level start afresh", len(fresh))
         self.run.started_from = bundle_of(path)

@@ -1,49 +1,13 @@
-"""The parts of the default recipe: augmentation, the optimiser, and the removal of specks."""
+"""The parts of the default recipe: the optimiser, the deepest level, and the removal of specks."""
 
-import numpy as np
 import pytest
 import torch
 
 import bundles
-from bundles.core.labels import regions_of
 from bundles.preparing.scan import Scan
 from bundles.training.optimiser import MuonAdamW, orthogonalised
 from shared_networks import SwinBTS
-from tests.support import phantom
-
-
-@pytest.fixture
-def crop():
-    image, tissues = phantom()
-    return {"image": torch.from_numpy(image / image.max()), "label": torch.from_numpy(regions_of(tissues))}
-
-
-class TestAugmentation:
-    @pytest.mark.parametrize("seed", range(4))
-    def test_a_pose_moves_image_and_label_together_and_does_not_stretch(self, seed):
-        ball = torch.stack(torch.meshgrid(*(torch.arange(n) - n / 2 for n in (48, 32, 40)), indexing="ij"))
-        ball = (ball - torch.tensor([4.0, 0, 2]).view(3, 1, 1, 1)).norm(dim=0)[None] < 8
-        posed = bundles.RandPosed(["image", "label"], 1).set_random_state(seed)({"image": ball.float(), "label": ball})
-        assert ((posed["image"] > 0.5) ^ posed["label"]).sum() < 0.1 * posed["label"].sum()
-        assert posed["label"].sum() != ball.sum()
-        spread = torch.linalg.eigvalsh(posed["label"][0].nonzero().float().T.cov())
-        assert spread.max() < 1.1 * spread.min()
-
-    @pytest.mark.parametrize("share", [0, 1])
-    def test_another_scanner_keeps_the_background_and_the_anatomy(self, crop, share):
-        brain, before = crop["image"][0] != 0, crop["image"].clone()
-        crop["image"] = torch.stack([(each - each[brain].mean()) / each[brain].std() * brain for each in before])
-        changed = bundles.RandScannerd("image", share).set_random_state(0)(crop)["image"]
-        assert not changed[:, ~brain].any()
-        for old, new in zip(before, changed, strict=True):
-            likeness = np.corrcoef(old[brain], new[brain])[0, 1]
-            assert 0.5 < likeness < 0.99 if share else likeness == pytest.approx(1)
-
-    def test_one_sequence_at_a_time_is_dropped_at_the_given_rate(self):
-        drop, image = bundles.RandDropSequenced("image", 0.4).set_random_state(0), torch.ones(4, 1, 1, 1)
-        blank = torch.stack([drop({"image": image})["image"].flatten() == 0 for _ in range(1000)]).float()
-        assert blank.sum(dim=1).max() == 1 and image.all()
-        assert blank.mean(dim=0).tolist() == pytest.approx([0.1] * 4, abs=0.03)
+from tests.support import BUNDLES, TINY, train, weights, workflow
 
 
 class TestOptimiser:
@@ -80,6 +44,36 @@ class TestOptimiser:
         scaler.scale(network(torch.randn(1, 4, 8, 8, 8)).sum() * torch.inf).backward()
         scaler.step(optimiser)
         torch.testing.assert_close(dict(network.state_dict()), before, rtol=0, atol=0)
+
+
+class TestDeepestLevel:
+    @pytest.mark.parametrize("bundle", BUNDLES)
+    def test_it_learns_at_its_own_rate_and_through_its_own_loss(self, bundle, dataset, tmp_path):
+        """With the main loss cut off from the network, only the coarse outputs can move anything."""
+        settings = {"dataset_dir": str(dataset), "output_dir": str(tmp_path), "steps_per_epoch": 1, "weight_decay": 0}
+        made = workflow(bundle, "train.json", **TINY | settings, use_muon=False, deep_rate=0.2)
+        network = made.trainer.network
+        made.trainer.inferer = lambda image, network: network(image) * 0
+        start = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+        made.run()
+        moved = {name: float((tensor - start[name]).abs().max()) for name, tensor in weights(tmp_path).items()}
+        assert moved["decoder.0.upsample.project.weight"] == pytest.approx(0.2 * 0.004, rel=0.01)
+        assert moved["decoder.1.merge.weight"] == pytest.approx(0.004, rel=0.01)
+        assert moved["decoder.2.merge.weight"] == 0
+
+    def test_a_flat_one_is_named_and_can_be_started_afresh(self, dataset, tmp_path, caplog):
+        state = SwinBTS(feature_size=8, window_size=4, head_width=8, use_detail_path=True).state_dict()
+        state["bottleneck.norm.weight"].zero_(), state["bottleneck.norm.bias"].fill_(1)
+        torch.save(state, tmp_path / "flat.pt")
+        settings = {"roi_size": (64, 32, 32), "steps_per_epoch": 5, "learning_rate": 1e-7, "fold": "all"}
+        for restart in (True, False):
+            start = {"init_weights": str(tmp_path / "flat.pt"), "restart_deepest": restart}
+            run = train(dataset, tmp_path / str(restart), "swinbts_bundle", **settings | start)
+            assert (
+                ("has gone flat" in caplog.text) == ("has gone flat" in (run / "docs/README.md").read_text()) != restart
+            )
+            kept = {name for name, tensor in weights(run).items() if tensor.allclose(state[name], atol=1e-5)}
+            assert "encoder.2.nfce.branch.1.weight" in kept and ("bottleneck.norm.bias" in kept) != restart
 
 
 class TestSpecks:

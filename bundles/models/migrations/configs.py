@@ -74,6 +74,7 @@ def _main(old: Config, standard: Config, inference: Config) -> Config:
     else:
         config["handlers"] += _users_handlers(old["handlers"])
     if "validate" in old:
+        config["deep_supervision"] = 0.0
         config["inferer"] = converted(old["validate"]["inferer"])
         config["postprocessing"] = converted(inference["postprocessing"])
         config["validate"]["handlers"] += _users_handlers(old["validate"]["handlers"])
@@ -117,8 +118,10 @@ def _component(old: Config) -> Config:
             return {"_target_": old["_target_"]} | old | {"tta": old.get("tta", "@tta")}
         case "bundles.RandPosed":
             return component("bundles.RandPosed", keys=training.KEYS, prob=old["share"])
-        case "bundles.RandScannerd" | "bundles.RandDropSequenced":
-            return component(old["_target_"], keys="image", prob=old["share"])
+        case "bundles.RandScannerd":
+            return component("bundles.RandFormat2Scannerd", keys="image", prob=old["share"])
+        case "bundles.RandDropSequenced":
+            return component("bundles.RandDropSequenced", keys="image", prob=old["share"])
         case "bundles.PretextViewsd":
             return old | {"keys": "image"}
         case "bundles.DropSpecksd":

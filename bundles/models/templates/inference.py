@@ -43,9 +43,10 @@ def inference_config(recipe: Recipe) -> Config:
 def evaluate_overlay() -> Config:
     return {
         "noise_sigma": 0.0,
+        "hardship": None,
         "report": True,
         "+cases": {"for_scoring": True},
-        "+dataset": {"with_label": True, "alteration": component("bundles.Alteration", "noise_sigma")},
+        "+dataset": {"with_label": True, "alteration": component("bundles.Alteration", "noise_sigma", "hardship")},
         "evaluating": "@run",
     }
 

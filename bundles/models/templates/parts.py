@@ -24,7 +24,7 @@ MACHINE_DEFAULTS: Config = {
     "cache_dir": None,
     "device": component("bundles.default_device"),
 }
-START_SETTINGS = ("init_weights", "imagenet_weights")
+START_DEFAULTS: Config = {"init_weights": None, "imagenet_weights": None, "restart_deepest": False}
 WINDOW_SETTINGS = ("roi_size", "overlap", "window_growth")
 CLEANING_SETTINGS = ("min_part_ml", "min_part_probability")
 

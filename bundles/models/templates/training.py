@@ -15,10 +15,28 @@ LOSS = component(
 OPTIMISER = component(
     "bundles.build_optimiser", "network", "learning_rate", "weight_decay", "use_muon", muon_limit="$4 * @feature_size"
 )
+
+
+def _by_chance(name: str, keys: str | list[str], times: float = 1) -> Config:
+    chance = "@augment_share" if times == 1 else f"${times} * @augment_share"
+    return component(f"bundles.{name}", keys=keys, prob=chance)
+
+
 AUGMENTATION = compose(
-    component("bundles.RandPosed", keys=KEYS, prob="@augment_share"),
-    component("bundles.RandScannerd", keys="image", prob="@augment_share"),
+    _by_chance("RandPasteTumourd", KEYS, 2),
+    component("bundles.ToSignald", keys="image"),
+    _by_chance("RandFadeEnhancementd", "image", 2),
+    _by_chance("RandNonEnhancingd", KEYS, 0.25),
+    _by_chance("RandCoilFieldd", "image", 4),
+    _by_chance("RandGammad", "image", 2),
+    _by_chance("RandMisalignd", "image"),
+    _by_chance("RandBrainEdged", KEYS),
+    _by_chance("RandThickSlicesd", "image", 2.5),
+    component("bundles.FromSignald", keys="image", method="@normalisation"),
+    component("bundles.RandJitterd", keys="image", prob=1.0),
+    _by_chance("RandBrainNoised", "image"),
     component("bundles.RandDropSequenced", keys="image", prob="@sequence_dropout"),
+    _by_chance("RandPosed", KEYS),
 )
 SCHEDULER = component("LrScheduleHandler", "lr_scheduler", print_lr=False, epoch_level=False)
 CHECKPOINTS = component("bundles.Checkpoints", "run_folder", "network", "lr_scheduler")
@@ -26,8 +44,9 @@ CHECKPOINTS = component("bundles.Checkpoints", "run_folder", "network", "lr_sche
 
 def train_config(recipe: Recipe) -> Config:
     handlers = [
-        component("bundles.InitialWeights", "run_folder", "network", *recipe.starts),
+        component("bundles.InitialWeights", "run_folder", "network", *recipe.starts, "restart_deepest"),
         component("bundles.RunKeeper", "run_folder", "network"),
+        component("bundles.DeepSupervision", "run_folder", "network", weight="@deep_supervision"),
         SCHEDULER,
         component("bundles.Validation", validator="@validate#evaluator", interval="@val_interval"),
         CHECKPOINTS,
@@ -45,6 +64,7 @@ def train_config(recipe: Recipe) -> Config:
     return {
         **parts.DATA_DEFAULTS,
         **dict.fromkeys(recipe.starts),
+        "restart_deepest": False,
         **recipe.training,
         "tta": False,
         **recipe.segmenting,
@@ -54,6 +74,7 @@ def train_config(recipe: Recipe) -> Config:
         "launch": parts.launch(recipe.bundle)
         | {"overrides": component("bundles.if_label_is_training", settings="@in_monai_label")},
         **_learning(recipe, "@network_def", LOSS),
+        "optimizer": OPTIMISER | {"deep_rate": "@deep_rate"},
         "inferer": parts.INFERER,
         "postprocessing": parts.POSTPROCESSING,
         **_data(with_label=True, validation="@validate#dataset"),

@@ -1,0 +1,89 @@
+"""Scores bundles on the hard validation set."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from bundles.core.grid import Volume, bounding_box
+from bundles.core.labels import ENHANCING, REGIONS, regions_of
+from bundles.core.lesions import components
+from bundles.inference.ablation import FlatDeepestLevel
+from bundles.models.bundle import BundleNames
+from bundles.models.levels import levels_of
+from bundles.pipeline.members import open_ensemble
+from bundles.preparing.hardships import HARDSHIPS
+from bundles.results.folder import OutputFolder
+
+PLAIN, FLAT = "plain", "flat_deepest_level"
+TITLES = {
+    PLAIN: "As they are",
+    **{name: title for name, (title, _) in HARDSHIPS.items()},
+    FLAT: "Deepest level flattened",
+}
+NEAR_MM = 5  # tumour found this near the reference is not counted as false
+COLUMNS = (
+    *("condition", "cases", "dice", *(f"dice_{region.lower()}" for region in REGIONS), "dice_with_plain"),
+    *("wt_change", "et_change", "worst_false_ml", "nodules_kept"),
+)
+
+
+def robustness(bundles: BundleNames, folder: Path, **settings: Any) -> list[dict[str, Any]]:
+    """A row for each condition. Each has an output folder of its own, so the same call resumes."""
+    rows: list[dict[Any, Any]] = []
+    for name in TITLES:
+        options = settings | {"output_dir": folder / name, "report": False}
+        evaluator, _ = open_ensemble(bundles, "evaluate.json", **options, hardship=name if name in HARDSHIPS else None)
+        if name == FLAT:
+            if not all(levels_of(member.network).deepest for member in evaluator.members):
+                continue
+            FlatDeepestLevel().attach(evaluator)
+        evaluator.run()
+        cases = pd.DataFrame(_compared(OutputFolder(folder / name), OutputFolder(folder / PLAIN), name))
+        row = cases.mean().to_dict() | {"cases": len(cases), "worst_false_ml": cases["worst_false_ml"].max()}
+        rows.append({"condition": name} | {key: round(value, 4) for key, value in row.items() if not np.isnan(value)})
+    return rows
+
+
+def _compared(altered: OutputFolder, plain: OutputFolder, name: str) -> Iterator[dict[str, float]]:
+    for record in altered.records():
+        if not (record.mask and record.scores and (before := plain.record(record.case).mask)):
+            continue
+        found, found_before = altered.tissues(record.case, record.mask), plain.tissues(record.case, before)
+        true, true_before = (each.reference(record.case).tumour.on(found.grid) for each in (altered, plain))
+        row = {"worst_false_ml": _false_millilitres(found, true)}
+        if name == "nodules":
+            row["nodules_kept"] = _share_kept(found.data, (true > 0) & (true_before == 0))
+        if name != "mirrored":
+            dice = {f"dice_{region.lower()}": each["dice"] for region, each in record.scores.by_region.items()}
+            row |= dice | {"dice": float(np.mean(list(dice.values())))}
+        if name not in (PLAIN, "mirrored", "nodules"):
+            row |= _changes(found.data, found_before.data)
+        yield row
+
+
+def _changes(found: np.ndarray, before: np.ndarray) -> dict[str, float]:
+    """Against the mask of the unaltered scan. A volume that was under a millilitre there has no relative change."""
+    box = bounding_box(found | before)
+    pairs = dict(zip(REGIONS, zip(regions_of(found[box]), regions_of(before[box]), strict=True), strict=True))
+    dice = [2 * (new & old).sum() / total if (total := new.sum() + old.sum()) else 1 for new, old in pairs.values()]
+    sizes = {name: (pairs[name][0].sum(), pairs[name][1].sum()) for name in ("WT", "ET")}
+    changes = {f"{name.lower()}_change": abs(new / old - 1) for name, (new, old) in sizes.items() if old >= 1000}
+    return changes | {"dice_with_plain": float(np.mean(dice))}
+
+
+def _false_millilitres(found: Volume, true: np.ndarray) -> float:
+    box = bounding_box(found.data | true)
+    false = found.data[box] > 0
+    if true.any():
+        false &= ndimage.distance_transform_edt(true[box] == 0, found.grid.spacing) > NEAR_MM
+    return float(false.sum() * found.grid.voxel_mm3 / 1000)
+
+
+def _share_kept(found: np.ndarray, added: np.ndarray) -> float:
+    """A nodule is kept if at least a quarter of it is called enhancing."""
+    parts, count = components(added)
+    return float(np.mean(ndimage.mean(found == ENHANCING, parts, range(1, count + 1)) >= 0.25)) if count else np.nan

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import torch
+from monai.transforms import Compose
+
+import bundles
+from bundles.core.intensity import centre_and_spread
+from bundles.core.labels import regions_of
+from bundles.core.slices import thick_slices
+from bundles.transforms.augmentation.signal import Survey
+from tests.support import phantom
+
+KEYS = ["image", "label"]
+IMAGE, TISSUES = phantom()
+BRAIN = IMAGE[0] > 0
+
+
+def normalised(image, method="robust"):
+    scales = [centre_and_spread(channel[BRAIN], method) for channel in image]
+    return np.stack(
+        [(channel - centre) / spread * BRAIN for channel, (centre, spread) in zip(image, scales, strict=True)]
+    )
+
+
+def crop_of(box=np.s_[:, :, :], method="robust"):
+    """With every voxel of the brain in its survey."""
+    image, lines = normalised(IMAGE, method), [np.linspace(-1, 1, size) for size in BRAIN.shape]
+    places = np.array([line[index] for line, index in zip(lines, BRAIN.nonzero(), strict=True)])
+    other_image, other_tissues = phantom(1)
+    return {
+        "image": torch.tensor(image[:, *box]),
+        "label": torch.tensor(regions_of(TISSUES[box])),
+        "brain": torch.tensor(BRAIN[box])[None],
+        "survey": Survey(image[:, BRAIN], places, [line[side] for line, side in zip(lines, box, strict=True)]),
+        "donor": lambda _: (torch.tensor(normalised(other_image)), torch.tensor(regions_of(other_tissues))),
+    }
+
+
+def as_signal(crop, *steps, seed=0, method="robust"):
+    return Compose([bundles.ToSignald("image"), *steps, bundles.FromSignald("image", method)]).set_random_state(seed)(
+        crop
+    )
+
+
+@pytest.mark.parametrize("method", ["robust", "zscore"])
+def test_the_way_to_signal_and_back_changes_nothing(method):
+    torch.testing.assert_close(
+        as_signal(crop_of(method=method), method=method)["image"], crop_of(method=method)["image"]
+    )
+
+
+@pytest.mark.parametrize("name", ["RandCoilFieldd", "RandGammad", "RandFadeEnhancementd"])
+def test_a_crop_is_what_changing_and_normalising_the_whole_brain_would_give(name):
+    box = np.s_[3:20, 10:30, 15:33]
+    whole, part = (as_signal(crop, getattr(bundles, name)("image", 1))["image"] for crop in (crop_of(), crop_of(box)))
+    np.testing.assert_allclose(whole, normalised(whole.numpy()), atol=1e-4)
+    torch.testing.assert_close(part, whole[:, *box])
+    assert (whole - crop_of()["image"]).abs().max() > 0.1
+
+
+def test_fields_mostly_brighten_the_middle_and_some_do_so_strongly():
+    def middle_against_edge(seed):
+        signal = bundles.ToSignald("image")(crop_of())
+        before = signal["image"][0].clone()
+        field = bundles.RandCoilFieldd("image", 1).set_random_state(seed)(signal)["image"][0] / before
+        return float(field[20, 23, 18] / (field[6, 23, 18] * field[33, 23, 18]).sqrt())
+
+    ratios = [middle_against_edge(seed) for seed in range(30)]
+    assert min(ratios) < 1 < np.median(ratios) and max(ratios) > np.exp(0.6 * (27 / 39) ** 2)
+
+
+def test_thick_slices_average_and_interpolate():
+    line = np.repeat([0.0, 10, 0], 5)
+    assert (line @ thick_slices(15, 5)).tolist() == pytest.approx([0, 0, 0, 2, 4, 6, 8, 10, 8, 6, 4, 2, 0, 0, 0])
+    np.testing.assert_allclose(thick_slices(20, 3.7, 1.1).sum(axis=0), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_blurred_brain_is_normalised_by_its_own_smaller_spread(seed):
+    crop = as_signal(crop_of(method="zscore"), bundles.RandThickSlicesd("image", 1), seed=seed, method="zscore")
+    assert crop["image"][:, BRAIN].std(dim=1).tolist() == pytest.approx([1] * 4, abs=0.05)
+    assert (crop["image"] - crop_of(method="zscore")["image"]).abs().max() > 0.5
+
+
+def test_a_core_that_loses_its_enhancement_is_labelled_so():
+    crop, label = as_signal(crop_of(), bundles.RandNonEnhancingd(KEYS, 1)), regions_of(TISSUES)
+    assert crop["image"][0][TISSUES == 3].mean() < 0.5 < 2 < crop_of()["image"][0][TISSUES == 3].mean()
+    np.testing.assert_array_equal(crop["label"], [label[0], label[1], 0 * label[2]])
+
+
+def test_pasted_lesions_look_like_their_labels_and_leave_the_tumour_alone():
+    before, added = crop_of(), 0
+    for seed in range(12):
+        crop = bundles.RandPasteTumourd(KEYS, 1).set_random_state(seed)(crop_of())
+        core, whole, enhancing = new = crop["label"] & ~before["label"]
+        assert not (new & ~before["brain"]).any() and not (enhancing & ~core).any() and not (core & ~whole).any()
+        torch.testing.assert_close(crop["image"][:, TISSUES > 0], before["image"][:, TISSUES > 0])
+        if enhancing.any():
+            added += 1
+            assert crop["image"][0][enhancing].mean() > 2 and crop["image"][3][whole].mean() > 1
+    assert added > 2
+
+
+def test_the_brains_edge_moves_both_ways_and_the_inside_stays():
+    sizes = []
+    for seed in range(8):
+        signal = bundles.ToSignald("image")(crop_of())
+        before = signal["image"].clone()
+        crop = bundles.RandBrainEdged(KEYS, 1).set_random_state(seed)(signal)
+        torch.testing.assert_close(crop["image"][:, BRAIN], before[:, BRAIN])
+        image = bundles.FromSignald("image", "robust")(crop)["image"]
+        assert torch.equal(image[0] != 0, crop["brain"][0])
+        sizes.append(int(crop["brain"].sum()) / BRAIN.sum())
+    assert min(sizes) < 0.9 and max(sizes) > 1.1
+
+
+def test_misalignment_moves_all_but_the_first_sequence_by_at_most_three_voxels():
+    spot = torch.zeros(4, 9, 9, 9).index_fill_(1, torch.tensor(4), 1)
+    moved = [
+        bundles.RandMisalignd("image", 1).set_random_state(seed)({"image": spot.clone()})["image"] for seed in range(20)
+    ]
+    shifts = torch.stack(moved).sum(dim=(3, 4)).argmax(dim=2) - 4
+    assert not shifts[:, 0].any() and 2 <= shifts.abs().max() <= 3
+
+
+@pytest.mark.parametrize("name", ["RandJitterd", "RandBrainNoised"])
+def test_jitter_and_noise_stay_in_the_brain(name):
+    change = getattr(bundles, name)("image", 1).set_random_state(0)(crop_of())["image"] - crop_of()["image"]
+    assert not change[:, ~BRAIN].any() and 0.01 < change[:, BRAIN].std() < 0.4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pose_moves_image_and_label_together_and_does_not_stretch(seed):
+    ball = torch.stack(torch.meshgrid(*(torch.arange(n) - n / 2 for n in (48, 32, 40)), indexing="ij"))
+    ball = (ball - torch.tensor([4.0, 0, 2]).view(3, 1, 1, 1)).norm(dim=0)[None] < 8
+    posed = bundles.RandPosed(KEYS, 1).set_random_state(seed)({"image": ball.float(), "label": ball})
+    assert ((posed["image"] > 0.5) ^ posed["label"]).sum() < 0.1 * posed["label"].sum()
+    assert posed["label"].sum() != ball.sum()
+    spread = torch.linalg.eigvalsh(posed["label"][0].nonzero().float().T.cov())
+    assert spread.max() < 1.1 * spread.min()
+
+
+def test_one_sequence_at_a_time_is_dropped_at_the_given_rate():
+    drop = bundles.RandDropSequenced("image", 0.4).set_random_state(0)
+    blank = torch.stack([drop({"image": torch.ones(4, 1, 1, 1)})["image"].flatten() == 0 for _ in range(1000)]).float()
+    assert blank.sum(dim=1).max() == 1
+    assert blank.mean(dim=0).tolist() == pytest.approx([0.1] * 4, abs=0.03)
+
+
+def test_one_hot_voxel_does_not_move_the_robust_scale():
+    values = IMAGE[0][BRAIN]
+    hot = np.append(values, 1e4 * values.max())
+    assert centre_and_spread(hot, "robust") == pytest.approx(centre_and_spread(values, "robust"), rel=1e-3)
+    assert centre_and_spread(hot, "zscore")[1] > 100 * centre_and_spread(values, "zscore")[1]
