@@ -17,6 +17,7 @@ from bundles.commands.copy import copy
 from bundles.commands.crossvalidate import crossvalidate
 from bundles.commands.demo import demo
 from bundles.commands.package import package
+from bundles.commands.prepare import prepare
 from bundles.commands.reproduce import reproduce
 from bundles.commands.score import score
 from bundles.commands.segment import segment
@@ -26,7 +27,7 @@ from bundles.core.errors import exit_on_refusal
 from bundles.models.settings import refusing_invalid
 
 COMMANDS: list[Callable[..., None]] = [
-    *(segment, check, score, compare, demo),
+    *(segment, check, prepare, score, compare, demo),
     *(copy, crossvalidate, reproduce, benchmark),
     *(package, studies, upgrade),
 ]

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from bundles.commands.phantoms import make_phantom
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.discovery import find_cases
-from bundles.preparing.scan import read_scan
+from bundles.preparing.reading import read_scan
 
 ROOT = Path(__file__).parents[1]
 BUNDLES = ("swinbts_bundle", "swinvnetr_bundle")

@@ -1,15 +1,16 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
 
-from bundles.core.errors import Refusal
-from bundles.core.labels import scheme_named
+from bundles.commands.converting import reader_for
+from bundles.core.errors import Refusal, working_on
 from bundles.finding.case import Case
 from bundles.finding.discovery import find_cases
-from bundles.finding.names import parse_order
-from bundles.preparing.scan import read_scan
+from bundles.finding.key import key_rows, write_key
+from bundles.preparing.reader import ScanReader
 
 READERS = 2
 
@@ -20,22 +21,26 @@ def check(
     sequence_order: str | None = None,
     check_swaps: bool = True,
     allow_missing: bool = False,
+    key: str | None = None,
 ) -> None:
     """Shows what was found in a dataset and what is wrong with it, by the checks of training and inference.
 
     Args:
-        dataset_dir: a folder of scans, a CSV or YAML table, or a JSON datalist.
+        dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a CSV or YAML table, or a JSON datalist.
         labels: how the label maps are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
         allow_missing: accept a case with three sequences.
+        key: a CSV file in which to save the key from DICOM cases to their patients, folders and series.
     """
-    scheme = scheme_named(labels).name if labels else None
-    cases = find_cases(dataset_dir, parse_order(sequence_order) if sequence_order else None)
+    reader = reader_for(labels, sequence_order, check_swaps, allow_missing)
+    cases = find_cases(dataset_dir, reader.sequence_order)
+    _show_series(cases)
+    if key:
+        write_key(Path(key).expanduser(), cases)
+        print(f"The key is in {key}. It names the patients, so keep it apart from the results.\n")
     with ThreadPoolExecutor(READERS) as readers:
-        results = readers.map(
-            partial(_examine, labels=scheme, check_swaps=check_swaps, allow_missing=allow_missing), cases
-        )
+        results = readers.map(partial(_examine, reader), cases)
         rows = list(tqdm(results, "Reading cases", len(cases), leave=False, disable=None, unit="case"))
     notes = [note for row in rows if (note := row.pop("note"))]
     refused = sum(row["status"] == "refused" for row in rows)
@@ -45,13 +50,21 @@ def check(
     print(f"All {len(rows)} case(s) can be used.")
 
 
-def _examine(case: Case, labels: str | None, check_swaps: bool, allow_missing: bool) -> dict[str, str]:
+def _show_series(cases: list[Case]) -> None:
+    """Before any voxel is read, as a raw case then takes a quarter of a minute."""
+    for case in (case for case in cases if case.verdicts):
+        print(f"Case {case.id}:", *(f"  {name}: {verdict}" for name, verdict in case.verdicts), "", sep="\n")
+    if rows := key_rows(cases):
+        print(pd.DataFrame(rows).to_string(index=False), "", sep="\n", flush=True)
+
+
+def _examine(reader: ScanReader, case: Case) -> dict[str, str]:
     row = {"case": case.id, "status": "refused"}
-    for sequence, (path, index) in zip(case.sequences, case.sources, strict=False):
-        row[sequence] = path.name.replace(case.id, "*") + ("" if index is None else f"[{index}]")
+    for sequence, (source, index) in zip(case.sequences, case.sources, strict=False):
+        row[sequence] = source.name.replace(case.id, "*") + ("" if index is None else f"[{index}]")
     try:
-        labelled = bool(case.label or case.label_problem)
-        scan = read_scan(case, with_label=labelled, labels=labels, check_swaps=check_swaps, allow_missing=allow_missing)
+        with working_on(case.id):
+            scan = reader.read(case, with_label=case.is_labelled)
     except Refusal as refusal:
         return row | {"note": str(refusal)}
     return row | {
@@ -59,5 +72,7 @@ def _examine(case: Case, labels: str | None, check_swaps: bool, allow_missing: b
         "voxels": "×".join(map(str, scan.input_grid.shape)),
         "mm": "×".join(f"{size:.3g}" for size in scan.input_grid.spacing),
         "labels": scan.label.scheme.name if scan.label else "-",
-        "note": f"Case {case.id}: {'; '.join(scan.warnings)}." if scan.warnings else "",
+        "note": f"Case {case.id}: {'; '.join(said)}."
+        if (said := (*scan.notes[len(case.notes) :], *scan.warnings))
+        else "",
     }

@@ -19,7 +19,7 @@ def segment(
     """Segments scans with the average of several bundles, and writes masks, volumes.csv and report.html.
 
     Args:
-        dataset_dir: a folder of scans, a 4D file, a CSV or YAML table, or a JSON datalist.
+        dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a 4D file, a table, or a JSON datalist.
         output_dir: a fresh results/TIMESTAMP if not given. The same command resumes it.
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.
         tta: true also averages over all eight flips.

@@ -1,13 +1,8 @@
-import logging
 from pathlib import Path
 
-from tqdm import tqdm
-
 from bundles.adapters.studies import FORMATS, write_study
-from bundles.core.errors import Refusal, refuse_all
-from bundles.core.labels import scheme_named
-from bundles.finding.discovery import find_cases
-from bundles.finding.names import parse_order
+from bundles.commands.converting import convert, reader_for
+from bundles.core.errors import Refusal
 
 
 def studies(
@@ -30,14 +25,5 @@ def studies(
     """
     if format not in FORMATS:
         raise Refusal(f"format is {format}, but must be {' or '.join(FORMATS)}.")
-    folder, scheme = Path(output_dir).expanduser(), scheme_named(labels).name if labels else None
-    cases, refusals = find_cases(dataset_dir, parse_order(sequence_order) if sequence_order else None), []
-    for case in tqdm(cases, "Writing studies", leave=False, disable=None, unit="case"):
-        try:
-            if warnings := write_study(case, folder, format, scheme, check_swaps):
-                tqdm.write(f"Warning for {case.id}: {'; '.join(warnings)}")
-        except Refusal as refusal:
-            refusals.append(str(refusal))
-    logging.getLogger(__name__).info("%d of %d case(s) are in %s", len(cases) - len(refusals), len(cases), folder)
-    if refusals:
-        raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)
+    folder, reader = Path(output_dir).expanduser(), reader_for(labels, sequence_order, check_swaps, False)
+    convert(dataset_dir, folder, reader, lambda case, scan: write_study(case, scan, folder, format))

@@ -12,6 +12,7 @@ Box = tuple[slice, ...]
 # Headers hold float32, and converters round them further. Both tolerances are in voxels.
 STEP_TOLERANCE = 1e-4
 OFFSET_TOLERANCE = 2e-2
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM and ITK use the first, and NIfTI and this project the second
 
 
 def affine_of(matrix: ArrayLike, shift: ArrayLike) -> np.ndarray:
@@ -39,6 +40,9 @@ class Grid:
 
     def to_voxels(self, points: ArrayLike) -> np.ndarray:
         return (np.asarray(points) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def moved(self, matrix: np.ndarray) -> "Grid":
+        return Grid(self.shape, matrix @ self.affine)
 
     def matches(self, other: "Grid") -> bool:
         steps = self.steps_to(other)
@@ -108,6 +112,10 @@ class Volume:
 
     def __getitem__(self, box: Box) -> "Volume":
         return Volume(self.data[box], self.grid[box])
+
+    def moved(self, matrix: np.ndarray) -> "Volume":
+        """The same voxels at another place in world space."""
+        return Volume(self.data, self.grid.moved(matrix))
 
     def on(self, grid: Grid, *, smooth: bool = False, outside: float = 0) -> np.ndarray:
         """The values on another grid: copied if it shares the lattice, else nearest or, if `smooth`, linear."""

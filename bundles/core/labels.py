@@ -10,6 +10,8 @@ from bundles.core.sequences import CONTRAST
 
 BACKGROUND, NECROSIS, OEDEMA, ENHANCING = range(4)
 TISSUE_NAMES = {BACKGROUND: "background", NECROSIS: "necrosis", OEDEMA: "edema", ENHANCING: "enhancing"}
+# From Okabe and Ito's palette, which readers with colour blindness can tell apart.
+TISSUE_COLOURS = {NECROSIS: (213, 94, 0), OEDEMA: (86, 180, 233), ENHANCING: (240, 228, 66)}
 
 REGIONS = {"TC": (NECROSIS, ENHANCING), "WT": (NECROSIS, OEDEMA, ENHANCING), "ET": (ENHANCING,)}
 """In the order of the networks' output channels."""

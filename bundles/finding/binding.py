@@ -25,6 +25,7 @@ class Exam:
     patient: str | None = None
     held_out: bool = False
     warnings: list[str] = field(default_factory=list)
+    brain_masks: list[Path] = field(default_factory=list)
 
     def add(self, role: str, paths: Sequence[Path]) -> None:
         self.files.setdefault(role, []).extend(paths)
@@ -45,6 +46,7 @@ def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | N
         declared_patient=exam.patient,
         held_out=exam.held_out,
         warnings=tuple(exam.warnings),
+        brain_masks=tuple(exam.brain_masks),
     )
     try:
         found = _sources(exam, declaration, sequence_order)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,26 @@ from typing import Any
 from bundles.core.labels import LabelScheme
 from bundles.core.sequences import SEQUENCES
 from bundles.formats.files import digest_of, file_digest
+from bundles.formats.images import Source
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a DICOM case came from. It names the patient, so it is shown only by `check`."""
+
+    record_number: str
+    name: str
+    date: str
+    folder: Path
+    series: tuple[tuple[str, str], ...]  # each sequence, with its series' number or UID
 
 
 @dataclass(frozen=True)
 class Case:
     id: str
     # In the order of `sequences`: each one's file, and its index there if the file holds all four.
-    sources: tuple[tuple[Path, int | None], ...] = ()
-    label: Path | None = None
+    sources: tuple[tuple[Source, int | None], ...] = ()
+    label: Source | None = None
     declared_scheme: LabelScheme | None = None
     declared_patient: str | None = None
     held_out: bool = False  # the dataset lists it as a test case
@@ -26,6 +38,16 @@ class Case:
     label_problem: str | None = None  # why its label cannot be, which matters only where one is needed
     warnings: tuple[str, ...] = ()
     missing: str | None = None  # the one sequence that it lacks, where that is its only problem
+    brain_masks: tuple[Path, ...] = ()  # used only if the scans have their skulls
+    # Of a case that was chosen among series:
+    notes: tuple[str, ...] = ()  # what was taken, and why
+    verdicts: tuple[tuple[str, str], ...] = ()  # each series, and what became of it
+    contrast_in_doubt: str | None = None  # the refusal, unless the voxels clearly tell the T1c from the T1
+    origin: Origin | None = field(default=None, repr=False)
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.label or self.label_problem)
 
     @property
     def sequences(self) -> tuple[str, ...]:
@@ -38,26 +60,31 @@ class Case:
 
     @property
     def patient(self) -> str:
-        """The id without BraTS's timepoint or BIDS's session."""
-        repeat_scan = re.fullmatch(r"(.*\d{5})-\d{3}|(sub-[^_]+)_ses-.*", self.id)
-        return self.declared_patient or (repeat_scan[1] or repeat_scan[2] if repeat_scan else self.id)
+        """The id without BraTS's timepoint, BIDS's session or a DICOM visit's day."""
+        repeat_scan = re.fullmatch(r"(.*\d{5})-\d{3}|(sub-[^_]+)_ses-.*|(p[0-9a-f]{12})_[ds].*", self.id)
+        return self.declared_patient or (next(filter(None, repeat_scan.groups())) if repeat_scan else self.id)
 
     def scans_digest(self) -> str:
         """Changes with the files' content and with what they were bound as, but not with their place."""
         contents = [(_content(path), index) for path, index in self.sources]
-        return digest_of([self.id, self.patient, self.missing, bool(self.problem), self.warnings, contents])
+        facts = (self.id, self.patient, self.missing, bool(self.problem), self.warnings, self.notes)
+        return digest_of([*facts, contents, list(map(_content, self.brain_masks))])
 
     def label_digest(self) -> str:
-        place = self.label and self.label.parent.name  # labelsTr/ is evidence of the numbering
+        place = isinstance(self.label, Path) and self.label.parent.name  # labelsTr/ is evidence of the numbering
         return digest_of([self.label and _content(self.label), place, self.declared_scheme, bool(self.label_problem)])
 
     @property
     def files(self) -> list[Path]:
-        return list(dict.fromkeys([path for path, _ in self.sources] + ([self.label] if self.label else [])))
+        """Not those of a DICOM series."""
+        sources = [*(source for source, _ in self.sources), self.label, *self.brain_masks]
+        return list(dict.fromkeys(source for source in sources if isinstance(source, Path)))
 
 
-def _content(path: Path) -> tuple[str, str | None]:
+def _content(path: Source) -> tuple[str, str | None]:
     """A file that cannot be read has none, and is refused when it is read."""
+    if not isinstance(path, Path):
+        return path.name, path.digest()
     return path.name, file_digest(path) if path.is_file() and os.access(path, os.R_OK) else None
 
 

@@ -1,7 +1,7 @@
 """What a Decathlon or nnU-Net dataset.json says about sequence order and label values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ TISSUE_WORDS = (
 )
 # nnU-Net may list regions instead, outermost first here. Each gives a tissue to the values it holds.
 REGION_WORDS = ((r"whole|^wt$", OEDEMA), (r"core|^tc$", NECROSIS), (r"^enhanc|^et$", ENHANCING))
+SEGMENT_WORDS = (*TISSUE_WORDS, *REGION_WORDS)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,18 @@ class Declaration:
         if not tissue_of or not all(0 < value < 256 for value in tissue_of):
             return None
         return LabelScheme("dataset.json", tissue_of)
+
+
+def scheme_of_segments(segments: Mapping[int, Sequence[str]]) -> LabelScheme | None:
+    """From what a file calls each of its values. Nested regions must have been painted with the innermost on top."""
+    tissue_of = {}
+    for value, names in segments.items():
+        words = ((tissue, pattern, name.strip().lower()) for name in names for pattern, tissue in SEGMENT_WORDS)
+        if (tissue := next((tissue for tissue, pattern, name in words if re.search(pattern, name)), None)) is None:
+            return None
+        tissue_of[value] = tissue
+    is_only_an_outline = len(tissue_of) == 1 and any(re.search(REGION_WORDS[0][0], name.lower()) for name in names)
+    return LabelScheme("named segments", tissue_of) if max(tissue_of) < 256 and not is_only_an_outline else None
 
 
 def _name_and_values(key: str, value: Any) -> tuple[str, list[int]]:

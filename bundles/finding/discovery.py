@@ -18,6 +18,8 @@ from bundles.finding.case import Case, LazyCases
 from bundles.finding.declarations import Declaration
 from bundles.finding.folders import find_exams
 from bundles.finding.listings import TABLE_SUFFIXES, exam_in_entry, exams_in_datalist, exams_in_table
+from bundles.finding.series.exports import dicom_cases, is_export
+from bundles.finding.series.sidecars import rebound_by_sidecars
 from bundles.formats.images import image_stem
 
 logger = logging.getLogger(__name__)
@@ -33,13 +35,16 @@ def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | N
     if path.suffix.lower() == ".json" and path.is_file():
         declaration = Declaration.read(path)
         cases = [bind(exam, declaration, sequence_order) for exam in exams_in_datalist(path, declaration.content)]
+    elif path.is_dir():
+        cases = _cases_in_folder(path, sequence_order)
+    elif is_export(path):
+        cases = dicom_cases(path)
     else:
-        declared_in = cache(Declaration.beside)
-        cases = [bind(exam, declared_in(exam.folder), sequence_order) for exam in _exams(path)]
+        cases = _bound(_listed(path), sequence_order)
     if not cases:
         raise Refusal(
-            f"found no cases in {path}. A case is four NIfTI, NRRD or MHA files named for their sequences "
-            f"({', '.join(SEQUENCES)}). For other names, give a CSV table or a datalist as dataset_dir."
+            f"found no cases in {path}. A case is a visit in DICOM, or four NIfTI, NRRD or MHA files named for their "
+            f"sequences ({', '.join(SEQUENCES)}). For other names, give a CSV table or a datalist as dataset_dir."
         )
     return sorted(checked_ids(cases), key=lambda case: case.id)
 
@@ -74,17 +79,29 @@ def existing(given: Path | str) -> Path:
     return path
 
 
-def _exams(path: Path) -> list[Exam]:
-    if path.is_dir():
-        exams, unnamed = find_exams(path)
-        if unnamed:
-            logger.warning("Ignored %d image(s) that name no sequence or label, such as %s", len(unnamed), unnamed[0])
-        return exams
+def _bound(exams: Sequence[Exam | Case], sequence_order: Sequence[str] | None) -> list[Case]:
+    declared_in = cache(Declaration.beside)
+    return [each if isinstance(each, Case) else bind(each, declared_in(each.folder), sequence_order) for each in exams]
+
+
+def _cases_in_folder(path: Path, sequence_order: Sequence[str] | None) -> list[Case]:
+    """By the files' names, then by sidecars where names do not settle it, then among what DICOM there is."""
+    exams, unnamed = find_exams(path)
+    cases, unnamed = rebound_by_sidecars(list(zip(exams, _bound(exams, sequence_order), strict=True)), unnamed)
+    if unnamed:
+        logger.warning("Ignored %d image(s) that name no sequence or label, such as %s", len(unnamed), unnamed[0])
+    converted = {case.files[0].parent for case in cases if case.sources and case.files}
+    if cases and (path / "sourcedata").is_dir():  # where BIDS keeps the DICOM of the same scans
+        converted.add(path / "sourcedata")
+    return [*cases, *dicom_cases(path, converted)]
+
+
+def _listed(path: Path) -> Sequence[Exam | Case]:
     if path.suffix.lower() in TABLE_SUFFIXES:
         return exams_in_table(path)
     if image_stem(path) is not None:
         return [exam_in_entry(path.parent, path)]
-    raise Refusal(f"{path} is not a folder, a 4D image, a CSV or YAML table, or a JSON datalist. Name one of those.")
+    raise Refusal(f"{path} is not a folder, a zip of DICOM, a 4D image, a CSV or YAML table, or a datalist. Name one.")
 
 
 def can_name_a_file(case: str) -> bool:

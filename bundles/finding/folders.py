@@ -1,17 +1,17 @@
 """Groups the image files under a folder into exams, by their names."""
 
-import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from bundles.core.errors import Refusal
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import STACK, Exam
-from bundles.finding.names import LABEL, ParsedName, parse_name
+from bundles.finding.names import LABEL, ParsedName, names_brain_mask, parse_name
+from bundles.finding.walking import files_under
 from bundles.formats.images import description_of, image_stem, read_header
-from bundles.formats.stamp import MAPS_FOLDER, RECORDS_FOLDER, VOLUMES_TABLE, Stamp
+from bundles.formats.stamp import VOLUMES_TABLE, Stamp
 
 LABEL_FOLDER = re.compile(r"labels(tr|ts|val?)?|label|masks?|segs?|segmentations?|gt", re.IGNORECASE)
 TEST_FOLDER = "imagesTs"
@@ -23,28 +23,30 @@ Named = tuple[Path, ParsedName]
 
 def image_files(root: Path) -> Iterator[tuple[Path, str, Path]]:
     """(folder, stem, path) of each image. A file wrapped in a folder called X.nii counts as X.nii."""
-    for top, folders, names in os.walk(root, followlinks=True, onerror=_raise):
-        folder = Path(top)
-        above = {place.resolve() for place in (folder, *folder.parents)}  # links to these would loop
-        folders[:] = sorted(name for name in folders if _visible(name) and (folder / name).resolve() not in above)
-        if VOLUMES_TABLE in names:  # an output folder, whose heat maps and copies of references are no cases
-            folders[:] = [name for name in folders if name not in (MAPS_FOLDER, RECORDS_FOLDER)]
-        for path in (folder / name for name in sorted(names) if _visible(name)):
-            if (stem := image_stem(path)) is not None:
-                wrapper = image_stem(folder)
-                yield (folder.parent, wrapper, path) if wrapper else (folder, stem, path)
+    for path in files_under(root):
+        if (stem := image_stem(path)) is not None:
+            wrapper = image_stem(path.parent)
+            yield (path.parent.parent, wrapper, path) if wrapper else (path.parent, stem, path)
 
 
 def find_exams(root: Path) -> tuple[list[Exam], list[Path]]:
     """The exams under `root`, some perhaps with only a label, and the images that belong to none."""
     by_folder: dict[Path, list[Named]] = defaultdict(list)
-    unnamed = []
+    unnamed, brain_masks = [], defaultdict(list)
     for folder, stem, path in image_files(root):
-        if (name := _identify(root, folder, stem, path)) is None:
+        if names_brain_mask(stem):
+            brain_masks[folder].append(path)
+        elif (name := _identify(root, folder, stem, path)) is None:
             unnamed.append(path)
         elif name.role == LABEL or not _is_bids_copy(root, folder):
             by_folder[folder].append((path, name))
     exams = [exam for folder, files in by_folder.items() for exam in _group(folder, files)]
+    scanned = Counter(exam.folder for exam in exams if exam.has_scans)
+    for exam in exams:
+        own = re.compile(rf"{re.escape(exam.id)}(?![^\W_])", re.IGNORECASE)
+        exam.brain_masks = [
+            path for path in brain_masks[exam.folder] if scanned[exam.folder] == 1 or own.match(path.name)
+        ]
     return _attach_labels(exams), [path for path in unnamed if not is_our_mask(path)]
 
 
@@ -137,11 +139,3 @@ def _attach_labels(exams: list[Exam]) -> list[Exam]:
         else:
             scanned[exam.id.casefold()].add(LABEL, exam.files[LABEL])
     return kept
-
-
-def _visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
-def _raise(error: OSError) -> None:
-    raise error

@@ -2,7 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,27 @@ import yaml
 from bundles.core.errors import Refusal
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import NUMBERED, STACK, Exam
+from bundles.finding.case import Case
 from bundles.finding.folders import NUMBERED_NAME
 from bundles.finding.names import LABEL, parse_name
+from bundles.finding.series.exports import case_in_row, visits_under
+from bundles.finding.series.visit import Visit
 from bundles.formats.images import image_stem
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".yaml", ".yml")
-CASE, PATIENT = "case", "patient"
+CASE, PATIENT, DICOM, BRAIN_MASK = "case", "patient", "dicom", "brain_mask"
+SERIES_NAME = re.compile(r"\d+(\.\d+)*")  # a number or a UID
 DATALIST_SECTIONS = {"training": False, "validation": False, "test": True, "testing": True}  # -> held out
-COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL} and {PATIENT}"
+COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL}, {PATIENT}, {BRAIN_MASK} and {DICOM}"
 
 
-def exams_in_table(path: Path) -> list[Exam]:
+def exams_in_table(path: Path) -> list[Exam | Case]:
+    """A row of DICOM series is a case already."""
+    visits_at = cache(lambda place: visits_under(place)[0])
     try:
         text = path.read_text(encoding="utf-8-sig")
         rows = _yaml_rows(text) if path.suffix.lower() in (".yaml", ".yml") else _csv_rows(text)
-        return [_exam_in_row(path.parent, place, row) for place, row in rows]
+        return [_exam_in_row(path.parent, place, row, visits_at) for place, row in rows]
     except UnicodeDecodeError:
         raise Refusal(f'{path} is not UTF-8 text. In Excel, save it as "CSV UTF-8".') from None
     except (Refusal, csv.Error, yaml.YAMLError) as error:
@@ -38,6 +46,10 @@ def _column_role(heading: str) -> str | None:
         return CASE
     if re.fullmatch(r"(patient|subject)( ?id)?", words):
         return PATIENT
+    if re.fullmatch(r"dicom ?(dir|folder|path)?", words):
+        return DICOM
+    if re.fullmatch(r"brain ?mask ?(path|file)?", words):
+        return BRAIN_MASK
     name = parse_name(heading.strip())
     about_a_file = name and re.fullmatch(r"(path|file ?(name|path)?|image)?", f"{name.before}{name.after}".lower())
     return name.role if name and about_a_file else None
@@ -94,15 +106,32 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def _exam_in_row(base: Path, place: str, row: Mapping[str | None, str]) -> Exam:
+def _exam_in_row(
+    base: Path, place: str, row: Mapping[str | None, str], visits_at: Callable[[Path], list[Visit]]
+) -> Exam | Case:
     cells = {role: cell.strip() for role, cell in row.items() if cell.strip()}
     if not (case := cells.get(CASE) or (CASE not in row and cells.get(PATIENT))):
         raise Refusal(f"{place} has no case id. The columns are {COLUMNS}.")
-    exam = Exam(case, base, patient=cells.get(PATIENT))
+    brain_masks = [_located(base, cells[BRAIN_MASK])] if BRAIN_MASK in cells else []
+    given = {role: _series_or_path(base, cells[role]) for role in (*SEQUENCES, LABEL) if role in cells}
+    label = given.pop(LABEL, None)
+    if all(isinstance(cell, str) or cell.is_dir() for cell in given.values()) and (given or DICOM in cells):
+        export = _located(base, cells.get(DICOM, "."))
+        if not export.exists():
+            return Case(case, problem="the table names a DICOM folder that does not exist. Correct the path.")
+        found = case_in_row(case, export, given, label, visits_at)
+        return replace(
+            found, declared_patient=cells.get(PATIENT, found.declared_patient), brain_masks=tuple(brain_masks)
+        )
+    exam = Exam(case, base, patient=cells.get(PATIENT), brain_masks=brain_masks)
     for role in (*SEQUENCES, LABEL):
         if role in cells:
             exam.add(role, [_located(base, cells[role])])
     return exam
+
+
+def _series_or_path(base: Path, cell: str) -> str | Path:
+    return cell if SERIES_NAME.fullmatch(cell) and not (base / cell).exists() else _located(base, cell)
 
 
 def exams_in_datalist(path: Path, content: Any) -> list[Exam]:

@@ -24,6 +24,7 @@ _ROLE = re.compile(_WORD.format("|".join(f"(?P<{role}>{text})" for role, text in
 _LATER_CONTRAST = re.compile(rf"{_WORD.format(_CONTRAST)}|\+c(?![^\W_])", re.IGNORECASE)
 _LATER_NO_CONTRAST = re.compile(_WORD.format(_NO_CONTRAST), re.IGNORECASE)
 _BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^_]+)*)_(T1w|T2w|FLAIR|dseg|mask)", re.IGNORECASE)
+_BRAIN_MASK = re.compile(_WORD.format(rf"(?:brain|bet){_GAP}mask|mask{_GAP}brain"), re.IGNORECASE)
 _TRIM = " _.-"
 
 
@@ -49,6 +50,10 @@ def parse_name(stem: str) -> ParsedName | None:
     if role == LABEL and (drawn_on := parse_name(before)) and not drawn_on.after:  # as in case_flair_seg
         before = drawn_on.before
     return ParsedName(role, before, after.strip(_TRIM))
+
+
+def names_brain_mask(stem: str) -> bool:
+    return bool(_BRAIN_MASK.search(stem))
 
 
 def _parse_bids(case: str, entities: str, suffix: str) -> ParsedName | None:

@@ -14,10 +14,11 @@ from bundles.core.errors import Refusal
 PARTIAL_PATTERN = ".*.partial"
 
 
-def write_bytes(path: Path, content: bytes | memoryview) -> None:
+def write_bytes(path: Path, content: bytes | memoryview, is_private: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PATTERN.replace("*", uuid.uuid4().hex))
     try:
+        partial.touch(0o600 if is_private else 0o666)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()

@@ -1,8 +1,8 @@
 """What every reader returns, and the limits that every header must meet."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,7 @@ MAX_SHEAR = 1e-3  # cosine of the angle between two axes
 class Header:
     channels: int
     description: str = ""
+    grid: Grid | None = None  # of a NIfTI file that has one
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class ImageFile:
     grid: Grid
     description: str = ""
     warnings: tuple[str, ...] = ()
+    segments: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # what the file calls each of its values
 
 
 def count_channels(shape: Sequence[int]) -> int:

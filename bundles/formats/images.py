@@ -5,10 +5,15 @@ from pathlib import Path
 from types import ModuleType
 
 from bundles.core.errors import Refusal, about
+from bundles.core.extras import needing_raw_extra
 from bundles.formats import nifti
+from bundles.formats.dicom.files import DicomFile, is_dicom
+from bundles.formats.dicom.series import DicomSeries
 from bundles.formats.image_file import Header, ImageFile
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
+
+Source = Path | DicomSeries
 
 
 def image_stem(path: Path) -> str | None:
@@ -30,9 +35,16 @@ def description_of(path: Path) -> str:
         return ""
 
 
-def read_image(path: Path) -> ImageFile:
-    with about(path):
-        return _reader(path).read_image(path)
+def read_image(source: Source) -> ImageFile:
+    with about(source):
+        if isinstance(source, Path) and (image_stem(source) is not None or not is_dicom(source)):
+            return _reader(source).read_image(source)
+        with needing_raw_extra("it is DICOM"):
+            from bundles.formats.dicom.seg_reading import read_seg
+            from bundles.formats.dicom.volumes import read_series
+        if isinstance(source, Path):
+            return read_seg(DicomFile(source))
+        return read_seg(source.files[0]) if source.is_segmentation else read_series(source)
 
 
 def _reader(path: Path) -> ModuleType:

@@ -12,10 +12,9 @@ import itk
 import numpy as np
 from nibabel.affines import from_matvec
 
-from bundles.core.grid import Volume
+from bundles.core.grid import LPS_TO_RAS, Volume
 from bundles.formats.image_file import Header, ImageFile, checked_grid, count_channels, no_orientation, unreadable
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 DESCRIPTION_KEY = "bundles_stamp"
 
 _lazy_loading = threading.Lock()  # ITK loads its modules on first use

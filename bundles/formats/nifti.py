@@ -5,7 +5,7 @@ import io
 import math
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nibabel as nib
@@ -14,6 +14,7 @@ from nibabel.affines import voxel_sizes
 from nibabel.spatialimages import HeaderDataError
 from nibabel.volumeutils import apply_read_scaling
 
+from bundles.core.errors import Refusal
 from bundles.core.grid import Grid, Volume
 from bundles.formats.image_file import Header, ImageFile, checked_grid, count_channels, no_orientation, unreadable
 
@@ -24,7 +25,10 @@ MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}  # by xyzt_units code: metres and m
 def read_header(path: Path) -> Header:
     with _opened(path) as file:
         header = _header(file)
-        return Header(count_channels(header.get_data_shape()), _description(header))
+        channels, grid = count_channels(header.get_data_shape()), None
+        with suppress(Refusal):  # which reading the image will give
+            grid, _ = _grid(header)
+        return Header(channels, _description(header), grid)
 
 
 def read_image(path: Path) -> ImageFile:

@@ -9,7 +9,7 @@ import numpy as np
 from bundles.core.sequences import SEQUENCES
 
 VOLUMES_TABLE = "volumes.csv"  # lies beside the masks, and so marks an output folder
-MAPS_FOLDER, RECORDS_FOLDER, REPORT_FOLDER = "maps", "records", "report_files"  # beside it too
+MAPS_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, DICOM_FOLDER = "maps", "records", "report_files", "dicom"  # beside it too
 MAX_LENGTH = 80  # of a NIfTI description. Only the last word's "-on" can fall beyond it
 STUDY_STAMP = f"bundles order={','.join(SEQUENCES)}"  # on a 4D file that we wrote
 

@@ -14,13 +14,19 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 
 
 def write_table(
-    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], replacing_any: bool = False
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Mapping[str, Any]],
+    *,
+    replacing_any: bool = False,
+    is_private: bool = False,
 ) -> None:
     if not replacing_any:
         check_replaceable(path, columns)
     table = pd.DataFrame(list(rows), columns=list(columns), dtype=object).infer_objects()
     table = table.replace(f"^({FORMULA_START})", r"'\1", regex=True)
-    write_bytes(path, table.to_csv(index=False, float_format="%.6f", lineterminator="\n").encode(errors="replace"))
+    text = table.to_csv(index=False, float_format="%.6f", lineterminator="\n")
+    write_bytes(path, text.encode(errors="replace"), is_private)
 
 
 def read_table(path: Path) -> list[dict[str, str]]:

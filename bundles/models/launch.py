@@ -40,6 +40,8 @@ class Launch:
         # MONAI shows a component only its own arguments, so the parser is found among the callers.
         parser: ConfigParser = caller_of(ConfigParser.get_parsed_content)
         workflow: ConfigWorkflow | None = caller_of(ConfigWorkflow.run)
+        if workflow and workflow.parser is not parser:  # a run is opening another config
+            workflow = None
         self.config: Config = plain_copy({**parser.get(), **(overrides or {})})
         del self.config[parser.meta_key]
         if isinstance(epochs := parser.get(MAX_EPOCHS), int):  # MONAI Label sets that, and not `epochs`

@@ -12,6 +12,10 @@ class Levels:
     deepest: tuple[str, ...] = ()  # the modules that work on one token for every 32 mm
     coarse_outputs: tuple[str, ...] = ()  # the deepest level's output, and those of the next two stages
 
+    def starts_afresh(self, name: str) -> bool:
+        """The stage above the deepest level has learned to ignore it, so the map that joins them restarts too."""
+        return self.is_deepest(name) or any(name.startswith(f"{stage}.merge.") for stage in self.coarse_outputs[1:2])
+
     def is_deepest(self, name: str) -> bool:
         """Whether a parameter or a module of this name belongs to the deepest level."""
         return any(name == module or name.startswith(f"{module}.") for module in self.deepest)

@@ -52,7 +52,7 @@ SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("epochs", "steps_per_epoch", "val_interval", "batch_size"), Count),
     **dict.fromkeys(("window_size", "bottleneck_depth"), Count),
     **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma", "deep_supervision"), Amount),
-    **dict.fromkeys(("dropout", "drop_path", "min_part_probability"), Rate),
+    **dict.fromkeys(("dropout", "drop_path", "skip_dropout", "min_part_probability"), Rate),
     **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
     "labels": SchemeName | None,
     "output_labels": SchemeName,

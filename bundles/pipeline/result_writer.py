@@ -16,6 +16,7 @@ from bundles.inference.evaluator import CaseEvaluator
 from bundles.inference.votes import confidence
 from bundles.models.config import MODEL_PARTS, target_of
 from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.preparing.label_placement import placed_label
 from bundles.preparing.scan import Scan
 from bundles.reports.report import REPORT_FILE, claim_report, pictures_of, refresh_report
 from bundles.results.folder import OutputFolder
@@ -80,7 +81,7 @@ class ResultWriter:
             request["scores"] = digest_of([case.label_digest(), self._dataset.reader.labels, self._dataset.with_label])
         if self.report:
             request["pictures"] = digest_of(request)
-        return {"skipped": True} if self.folder.record(case.id).satisfies(request) else {"request": request}
+        return {"skipped": True} if self.folder.has(case.id, request) else {"request": request}
 
     def _submit(self, engine: CaseEvaluator) -> None:
         item: Item = engine.state.output
@@ -116,13 +117,9 @@ class ResultWriter:
         if scan.label or not (self.report and case.label):
             return scan, scan.label
         try:
-            reference = read_label_map(case, self._dataset.reader.labels)
-            if reference.grid.nests_with(scan.input_grid):
-                return scan, reference
-            reason = "it does not line up with the scan"
+            return scan, placed_label(case, self._dataset.reader.labels, scan)
         except Refusal as refusal:
-            reason = str(refusal)
-        return scan.warned(f"the reference is not shown: {reason}"), None
+            return scan.warned(f"the reference is not shown: {refusal}"), None
 
     def _save(self, result: CaseResult) -> None:
         case = result.case
@@ -134,6 +131,8 @@ class ResultWriter:
             self._save_refusal(case, str(refusal))
             return
         assert record.mask
+        if record.mask.notes:
+            logger.info("%s: %s.", case.id, ". ".join(record.mask.notes))
         self._outcomes.append("edited" if record.mask.edited else "written")
         size = (
             "{wt_ml:.1f} ml of tumour in {lesions} lesion(s)".format(**sizes) if (sizes := record.mask.measured) else ""

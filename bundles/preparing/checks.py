@@ -1,39 +1,64 @@
-"""Checks that compare a case's sequences and label. docs/inputs.md says what each can and cannot see."""
+"""Checks that compare a case's sequences. docs/inputs.md says what each can and cannot see."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from bundles.core.errors import Refusal
-from bundles.preparing.label_maps import LabelMap
+from bundles.core.grid import Grid
+from bundles.core.sequences import CONTRAST, PLAIN
+from bundles.preparing.agreement import agreement, halved, interior
+from bundles.preparing.enhancement import enhancement
 
 MIN_CONTAINMENT = 0.96  # aligned cases reach 0.98, and a 5 mm shift gives about 0.94
+FLAGGED_SHIFT_MM, REGISTERED_SHIFT_MM = 4.4, 6.0  # published BraTS cases reach 5.6
+LEAST_SHARPNESS = 0.055
 MIN_COVERAGE = 0.9
 SAME_CONTENT = 0.99999
-PROBE_MM = 4
-MAX_INFORMATION_GAIN = 1.1
-MAX_LABEL_OUTSIDE = 0.01  # real cases reach 0.0023
-MAX_LABEL_SHARE = 0.9
+THICK_SLICE_MM = 3.5
 SAMPLED_VOXELS = 50_000
-BINS = 32
 
 
-def check_sequences(images: Mapping[str, np.ndarray], files: Mapping[str, str], check_swaps: bool) -> list[str]:
+def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarray) -> tuple[list[str], list[str]]:
+    """The stripped sequences that are plainly out of line with the first, and warnings of those that are a little."""
+    out_of_line, warnings, anchor = [], [], halved(images[0])
+    for name, image, brain in zip(names[1:], images[1:], brains[1:], strict=True):
+        shared = brains[0] & brain
+        containment = int(np.count_nonzero(shared)) / max(
+            1, min(int(np.count_nonzero(each)) for each in (brains[0], brain))
+        )
+        found = agreement(anchor, halved(image), interior(shared, 4))
+        if containment < MIN_CONTAINMENT or (
+            found and (found.shift_mm >= REGISTERED_SHIFT_MM or found.sharpness < LEAST_SHARPNESS)
+        ):
+            out_of_line.append(name)
+        elif found and found.shift_mm >= FLAGGED_SHIFT_MM:
+            warnings.append(f"{name} is about {found.shift_mm:.0f} mm off the {names[0]}, which blurs the mask's edges")
+    return out_of_line, warnings
+
+
+def describe_slices(grids: Mapping[str, Grid]) -> list[str]:
+    thick = [f"{name} {mm:.2g} mm" for name, grid in grids.items() if (mm := grid.spacing.max()) >= THICK_SLICE_MM]
+    return [f"slices are thick ({', '.join(thick)}): volumes may be off by a fifth, and small lesions missed"] * bool(
+        thick
+    )
+
+
+def check_sequences(
+    images: Mapping[str, np.ndarray], files: Mapping[str, str], check_swaps: bool, contrast_in_doubt: str | None
+) -> list[str]:
     """Refuses what is surely wrong and returns what may be. Images share a 1 mm grid, with NaN outside the brain."""
     masks = {name: np.isfinite(image) for name, image in images.items()}
     sizes = {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
-    for first, second in combinations(masks, 2):
-        containment = np.count_nonzero(masks[first] & masks[second]) / max(1, min(sizes[first], sizes[second]))
-        if containment < MIN_CONTAINMENT:
-            raise not_aligned(files[first], files[second], f"only {containment:.0%} of one brain lies in the other")
     warnings = [
         f"{name} covers only {size / max(sizes.values()):.0%} of the brain"
         for name, size in sizes.items()
         if size < MIN_COVERAGE * max(sizes.values())
     ]
-
     shared = np.flatnonzero(np.logical_and.reduce(list(masks.values())))
+    if len(shared) < 2:
+        raise Refusal("no part of the brain is in all of its sequences. Give scans of the whole brain.")
     sample = shared[:: max(1, shared.size // SAMPLED_VOXELS)]
     values = {name: image.ravel()[sample].astype(np.float64) for name, image in images.items()}
     correlation = {pair: np.corrcoef(values[pair[0]], values[pair[1]])[0, 1] for pair in combinations(values, 2)}
@@ -48,53 +73,17 @@ def check_sequences(images: Mapping[str, np.ndarray], files: Mapping[str, str], 
                 "Swap their names or, if you have looked and they are right, add --check_swaps false."
             )
         warnings.append("T2 and FLAIR may be swapped")
-    if {"T1c", "T1"} <= images.keys() and _bright_tail(values["T1c"]) < _bright_tail(values["T1"]):
-        warnings.append("T1 and T1c may be swapped")
-    return [*warnings, *_misregistered(images, sample)]
+    if {CONTRAST, PLAIN} <= images.keys():
+        warnings += _check_contrast(images, masks[CONTRAST] & masks[PLAIN], contrast_in_doubt)
+    return warnings
 
 
-def not_aligned(first: str, second: str, evidence: str) -> Refusal:
-    return Refusal(f"{first} and {second} do not line up: {evidence}. Register the sequences, then skull-strip them.")
-
-
-def check_label(label: LabelMap, brain_on_label: np.ndarray, brain_mm3: float) -> None:
-    tumour = label.tumour.data > 0
-    voxels = int(np.count_nonzero(tumour))
-    if (outside := np.count_nonzero(tumour & ~brain_on_label) / max(1, voxels)) > MAX_LABEL_OUTSIDE:
-        raise Refusal(f"{outside:.0%} of its tumour lies outside the brain. Check that it was drawn on these scans.")
-    if voxels * label.grid.voxel_mm3 > MAX_LABEL_SHARE * brain_mm3:
-        raise Refusal("it covers the whole brain, like a brain mask. Give the tumour's label map.")
-
-
-def _bright_tail(values: np.ndarray) -> float:
-    """Contrast makes vessels and tumour far brighter than the rest."""
-    low, median, high, top = np.percentile(values, [25, 50, 75, 99.5])
-    return float((top - median) / (high - low)) if high > low else 0.0
-
-
-def _misregistered(images: Mapping[str, np.ndarray], sample: np.ndarray) -> Iterator[str]:
-    """Names each sequence that matches the first better once it is moved."""
-    first, *others = images
-    shape = images[first].shape
-    points = np.array(np.unravel_index(sample, shape))
-    shifts = PROBE_MM * np.vstack([np.zeros((1, 3), int), np.eye(3, dtype=int), -np.eye(3, dtype=int)])
-    probes = np.array([np.ravel_multi_index(tuple(points + shift[:, None]), shape, mode="clip") for shift in shifts])
-    for name in others:
-        moved = images[name].ravel()[probes]
-        usable = np.isfinite(moved).all(axis=0)
-        if usable.any():
-            fixed = _binned(images[first].ravel()[sample[usable]])
-            information = [_mutual_information(fixed, row) for row in _binned(moved[:, usable])]
-            if max(information[1:]) > MAX_INFORMATION_GAIN * information[0]:
-                yield f"{name} may be a few millimetres off the {first}"
-
-
-def _binned(values: np.ndarray) -> np.ndarray:
-    low, high = np.percentile(values, [0.5, 99.5])
-    return np.clip((values - low) * (BINS / ((high - low) or 1)), 0, BINS - 1).astype(np.intp)
-
-
-def _mutual_information(first: np.ndarray, second: np.ndarray) -> float:
-    joint = np.bincount(first * BINS + second, minlength=BINS**2).reshape(BINS, BINS) / first.size
-    independent, seen = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
-    return float((joint[seen] * np.log(joint[seen] / independent[seen])).sum())
+def _check_contrast(images: Mapping[str, np.ndarray], brain: np.ndarray, in_doubt: str | None) -> list[str]:
+    found = enhancement(np.where(brain, images[CONTRAST], 0), np.where(brain, images[PLAIN], 0), brain)
+    if in_doubt and not (found and found.is_clear):
+        raise Refusal(in_doubt)
+    if found and found.is_swapped:
+        return ["T1 and T1c may be swapped, and enhancing tumour is then missed"]
+    if found and found.is_absent:
+        return ["the T1c shows no more contrast than the T1 (neither has any, or both do), so ET may be missed"]
+    return []

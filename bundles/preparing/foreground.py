@@ -1,4 +1,4 @@
-"""Separates one skull-stripped sequence from its background."""
+"""Separates one skull-stripped sequence from its background, or finds that it still has its skull."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,10 @@ from bundles.core.grid import Grid, Volume, bounding_box
 MAX_BRAIN_ML = 2400
 MIN_BRAIN_ML = 1
 MAX_BRAIN_MM = 400
+MAX_HEAD_MM = 600  # of the whole image, as noise fills it
+PAD = 12
+RINGING = 0.03  # of the brightest tissue
+LEAST_HEAD_ML = 1000  # of a part of a head that could pass for a brain
 MAX_FILLED_SHARE = 0.9  # a brain fills about half of its bounding box
 
 
@@ -19,6 +23,21 @@ MAX_FILLED_SHARE = 0.9  # a brain fills about half of its bounding box
 class Foreground:
     tissue: Volume  # float32, cropped to the brain, NaN outside it
     not_finite: Volume | None  # stray NaN and infinity outside this sequence's brain, but perhaps inside another's
+
+    @property
+    def filled(self) -> Volume:
+        """With black around the brain, as a registration needs it."""
+        data = self.tissue.data
+        padded = np.pad(
+            np.nan_to_num(data, nan=(black := min(0.0, float(np.nanmin(data))))), PAD, constant_values=black
+        )
+        return Volume(padded, self.tissue.grid[tuple(slice(-PAD, size + PAD) for size in data.shape)])
+
+    @property
+    def mask(self) -> Volume:
+        """At 1 mm."""
+        grid = self.tissue.grid.canonical().at_one_mm()
+        return Volume(np.isfinite(self.on(grid)), grid)
 
     def on(self, grid: Grid) -> np.ndarray:
         if self.tissue.grid.steps_to(grid) is not None:
@@ -30,8 +49,8 @@ class Foreground:
         return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0.499)
 
 
-def find_foreground(volume: Volume) -> Foreground:
-    """The background is whatever value most corners hold: zero, another constant, or NaN."""
+def find_foreground(volume: Volume) -> Foreground | None:
+    """None for a head. The background is whatever value most corners hold: zero, another constant, or NaN."""
     data = volume.data
     values, counts = np.unique(data[np.ix_(*([0, size - 1] for size in data.shape))], return_counts=True)
     background = values[counts.argmax()]
@@ -42,17 +61,21 @@ def find_foreground(volume: Volume) -> Foreground:
     if not mask.any():
         raise Refusal(f"every voxel is {background:g}, so it holds no scan. Export the sequence again.")
 
+    if _is_too_large(mask, volume.grid):
+        mask = _without_ringing(data, mask, background)
     box = bounding_box(mask)
     mask, grid = mask[box], volume.grid[box]
-    _check_is_brain(mask, grid)
     tissue = data[box].astype(np.float32)
     inside = tissue.T[mask.T]  # in the order that files store voxels, which is much quicker
     if inside.min() == inside.max():
         raise Refusal(f"its brain is {inside[0]:g} throughout, like a mask. Give the scan itself.")
-    if not_finite is not None and (count := np.count_nonzero(_enclosed(mask) & not_finite[box])):
+    _check_size(mask, grid, is_head := _is_too_large(mask, grid) or _has_scalp(tissue, mask, grid))
+    if is_head:
+        return None
+    if not_finite is not None and (count := np.count_nonzero(enclosed(mask) & not_finite[box])):
         raise not_finite_in_brain(count)
     if 0.01 < np.count_nonzero(inside < background) / inside.size < 0.99:
-        mask |= _enclosed(mask)  # the background's value is a common one in tissue too
+        mask |= enclosed(mask)  # the background's value is a common one in tissue too
     np.copyto(tissue, np.nan, where=~mask)
     stray = Volume(not_finite, volume.grid) if not_finite is not None and np.isfinite(background) else None
     return Foreground(Volume(tissue, grid), stray)
@@ -62,22 +85,58 @@ def not_finite_in_brain(count: int | np.integer) -> Refusal:
     return Refusal(f"{count:,} voxel(s) inside the brain are NaN or infinite. Repair or export the sequence again.")
 
 
-def _enclosed(mask: np.ndarray) -> np.ndarray:
+def enclosed(mask: np.ndarray) -> np.ndarray:
     """The voxels outside `mask` that cannot reach the border. Much quicker than binary_fill_holes."""
     parts, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
     return (parts[1:-1, 1:-1, 1:-1] != parts[0, 0, 0]) & ~mask
 
 
-def _check_is_brain(mask: np.ndarray, grid: Grid) -> None:
-    voxels = np.count_nonzero(mask)
-    millilitres, span = voxels * grid.voxel_mm3 / 1000, max(grid.spacing * grid.shape)
-    if millilitres < MIN_BRAIN_ML or span > MAX_BRAIN_MM:
+def largest_part(mask: np.ndarray) -> np.ndarray:
+    parts, count = ndimage.label(mask)
+    return parts == np.bincount(parts[mask]).argmax() if count else mask
+
+
+def _is_too_large(mask: np.ndarray, grid: Grid) -> bool:
+    voxels = int(np.count_nonzero(mask))
+    return voxels * grid.voxel_mm3 > 1000 * MAX_BRAIN_ML or voxels > MAX_FILLED_SHARE * mask[bounding_box(mask)].size
+
+
+def _without_ringing(data: np.ndarray, mask: np.ndarray, background: float) -> np.ndarray:
+    """Spline resampling leaves ripples of either sign around a stripped brain. The air around a head has no sign."""
+    signal = np.where(mask, data - np.float32(np.nan_to_num(background)), 0)
+    faint = np.abs(signal) < RINGING * np.percentile(signal[mask][::7], 99)
+    ripples = signal[mask & faint]
+    if ripples.size < 0.2 * np.count_nonzero(mask) or not 0.3 < np.mean(ripples < 0) < 0.7:
+        return mask
+    brain = largest_part(ndimage.binary_opening(~faint & (signal > 0)))
+    return brain | enclosed(brain) if brain.any() else mask
+
+
+def _has_scalp(tissue: np.ndarray, mask: np.ndarray, grid: Grid) -> bool:
+    """A slab of a head whose air was set to zero can be as small as a brain, but has a dark skull under bright skin."""
+    if np.count_nonzero(mask) * grid.voxel_mm3 < 1000 * LEAST_HEAD_ML:
+        return False
+    steps = np.maximum(1, np.rint(3 / grid.spacing)).astype(int)
+    every = tuple(slice(None, None, step) for step in steps)
+    is_cut = [mask.take([0, -1], axis).mean() > 0.2 for axis in range(3)]  # the slab's faces are no surface
+    values, inside = np.nan_to_num(tissue[every]), mask[every]
+    for axis, mode in enumerate("edge" if cut else "constant" for cut in is_cut):
+        margins = [(4, 4) if each == axis else (0, 0) for each in range(3)]
+        values, inside = (np.pad(part, margins, mode) for part in (values, inside))  # type: ignore[call-overload]
+    closed = ndimage.binary_erosion(ndimage.binary_dilation(inside, iterations=3), iterations=3, border_value=1)
+    depth = ndimage.distance_transform_edt(closed, steps * grid.spacing)
+    layers = [values[(depth > start) & (depth <= start + 3.5)] for start in np.arange(0, 21, 3.5)]
+    if not all(layer.size for layer in layers):
+        return False
+    profile = np.array([np.median(layer) for layer in layers]) - min(0, values[inside].min())
+    skull = 1 + int(profile[1:-1].argmin())
+    return bool(profile[skull] < 0.65 * min(profile[:skull].max(), profile[skull + 1 :].max()))
+
+
+def _check_size(mask: np.ndarray, grid: Grid, is_head: bool) -> None:
+    millilitres, span = np.count_nonzero(mask) * grid.voxel_mm3 / 1000, max(grid.spacing * grid.shape)
+    if millilitres < MIN_BRAIN_ML or span > (MAX_HEAD_MM if is_head else MAX_BRAIN_MM):
         raise Refusal(
             f"its content is {millilitres:.3g} ml and {span:.3g} mm across ({grid}), which is no brain. "
-            "Check the voxel size and units in its header, and that it is skull-stripped."
-        )
-    if millilitres > MAX_BRAIN_ML or voxels > MAX_FILLED_SHARE * mask.size:
-        raise Refusal(
-            f"{millilitres:,.0f} ml of it ({voxels / mask.size:.0%} of its box) is not background, so it seems to "
-            "have its skull. Skull-strip the sequences, for example with HD-BET or SynthStrip."
+            "Check the voxel size and units in its header."
         )

@@ -10,7 +10,8 @@ from bundles.core.errors import Refusal, about
 from bundles.core.grid import Grid, Volume, bounding_box
 from bundles.core.labels import SCHEMES, LabelScheme, scheme_named
 from bundles.finding.case import Case
-from bundles.formats.images import read_image
+from bundles.finding.declarations import scheme_of_segments
+from bundles.formats.images import Source, read_image
 from bundles.formats.stamp import Stamp
 
 ROUNDING_TOLERANCE = 0.01  # labels saved as scaled integers come back as 3.9999
@@ -48,7 +49,10 @@ def read_label_map(case: Case, scheme: str | None, given_by: str = "labels", set
         labelled = Volume(image.data[..., 0], image.grid)[bounding_box(image.data[..., 0] != 0)]
         values = _whole_values(labelled.data)
         stamp = Stamp.parse(image.description)
-        found, evidence = _settle(case, values, stamp, scheme, given_by, setting)
+        if named := image.segments and scheme_of_segments(image.segments):
+            found, evidence = named, "by the file's own names"
+        else:
+            found, evidence = _settle(case, values, stamp, scheme, given_by, setting)
         if not found.allows(values):
             raise Refusal(
                 f"it holds {_listed(values)}, but {found.name} ({evidence}) has only "
@@ -76,7 +80,7 @@ def _settle(
     if case.declared_scheme:
         return case.declared_scheme, "by the dataset's declaration"
     # Converting to nnU-Net's or Decathlon's layout keeps the ids, and may renumber the labels as 1, 2, 3.
-    converted = case.label is not None and case.label.parent.name in ("labelsTr", "labelsTs") and 4 not in values
+    converted = isinstance(case.label, Path) and case.label.parent.name in ("labelsTr", "labelsTs") and 4 not in values
     if not converted and (edition := _edition(case.id, [path for path, _ in case.sources], values)):
         return SCHEMES[edition], "by the names and values"
     if not values:
@@ -86,7 +90,7 @@ def _settle(
     )
 
 
-def _edition(case_id: str, scans: list[Path], values: set[int]) -> str | None:
+def _edition(case_id: str, scans: list[Source], values: set[int]) -> str | None:
     if challenge := re.match(r"brats-(gli|ssa|men|met|ped)-\d+(?:-(\d+))?", case_id, re.IGNORECASE):
         cohort, timepoint = challenge[1].lower(), int(challenge[2] or 0)
         if cohort == "ped":  # 2023 and 2024 share names and give 1, 2 and 3 other meanings

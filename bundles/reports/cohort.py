@@ -11,12 +11,12 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bundles.core.labels import REGIONS, TISSUE_NAMES
+from bundles.core.labels import REGIONS, TISSUE_COLOURS, TISSUE_NAMES
 from bundles.formats.stamp import REPORT_FOLDER
 from bundles.reports.pictures import HEAT_COLOURS
 from bundles.reports.plots import box_plots
 from bundles.reports.viewer_data import data_url
-from bundles.reports.views import OPACITY, PLANES, TISSUE_COLOURS
+from bundles.reports.views import OPACITY, PLANES
 from bundles.results.records import Record
 from bundles.results.tables import volume_rows
 from bundles.scoring.metrics import METRIC_TITLES
@@ -53,6 +53,7 @@ def _row(record: Record) -> Entry:
     dice = {name: each["dice"] for name, each in scores.items()}
     return entry | {
         "url": f"{REPORT_FOLDER}/{quote(os.fsencode(entry['case']))}",
+        "notes": "".join(f"{note}. " for note in record.mask.notes).strip(),
         "drawn": record.mask.drawn,
         "weights": record.mask.weights or "not recorded",
         "scores": scores,

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
 
-from bundles.core.labels import TISSUE_NAMES
-from bundles.reports.views import OPACITY, PLANES, TISSUE_COLOURS, View
+from bundles.core.labels import TISSUE_COLOURS, TISSUE_NAMES
+from bundles.reports.views import OPACITY, PLANES, View
 from bundles.results.maps import MAP_TITLES
 
 PANEL, HEADING, THUMBNAIL = 320, 36, 128  # pixels

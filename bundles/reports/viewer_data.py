@@ -32,7 +32,7 @@ def viewer_script(case: str, view: View, centre: list[int]) -> bytes:
 
 
 def _script(case: str, view: View, centre: list[int], step: int, quality: int) -> bytes:
-    masks = {"prediction": view.prediction, "reference": view.reference}
+    masks = {"prediction": view.prediction, "reference": view.reference, "brain": view.brain}
     content = {
         "case": case,
         "shape": view.prediction.shape,

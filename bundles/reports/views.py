@@ -7,12 +7,10 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import ENHANCING, NECROSIS, OEDEMA, REGIONS
+from bundles.core.labels import REGIONS
 from bundles.core.sequences import SEQUENCES
 from bundles.preparing.scan import Scan
 
-# From Okabe and Ito's palette, which readers with colour blindness can tell apart.
-TISSUE_COLOURS = {NECROSIS: (213, 94, 0), OEDEMA: (86, 180, 233), ENHANCING: (240, 228, 66)}
 OPACITY = 0.45
 WINDOW_PERCENTILES = (0.1, 99.8)
 
@@ -28,15 +26,28 @@ class View:
     prediction: np.ndarray
     reference: np.ndarray | None
     maps: dict[str, np.ndarray]
+    brain: np.ndarray | None = None  # where we stripped the skull
 
     @classmethod
     def of(cls, scan: Scan, prediction: Volume, reference: Volume | None, maps: Mapping[str, np.ndarray]) -> "View":
+        grid = scan.surroundings.grid if scan.surroundings else scan.grid
+
+        def shown(values: np.ndarray) -> np.ndarray:
+            return _turned(Volume(values, scan.grid).on(grid))
+
         images = zip(SEQUENCES, scan.image, scan.brain, strict=True)
+        sequences = {
+            name: shown(_windowed(image, brain, brain)) for name, image, brain in images if name != scan.missing
+        }
+        if scan.surroundings:
+            head, brain = scan.surroundings.data, scan.whole_brain.on(grid)
+            sequences[next(iter(sequences))] = _turned(_windowed(np.nan_to_num(head), brain, np.isfinite(head)))
         return cls(
-            {name: _turned(_windowed(image, brain)) for name, image, brain in images if name != scan.missing},
-            _turned(prediction.on(scan.grid)),
-            _turned(reference.on(scan.grid)) if reference else None,
-            {name: _turned(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
+            sequences,
+            _turned(prediction.on(grid)),
+            _turned(reference.on(grid)) if reference else None,
+            {name: shown(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
+            shown(scan.whole_brain.data.astype(np.uint8)) if scan.surroundings else None,
         )
 
     @property
@@ -55,6 +66,6 @@ def _turned(ras: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(ras[::-1, ::-1, ::-1].T)
 
 
-def _windowed(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+def _windowed(image: np.ndarray, brain: np.ndarray, kept: np.ndarray) -> np.ndarray:
     low, high = np.percentile(image[brain][::7], WINDOW_PERCENTILES)
-    return (((image - low) * (255 / ((high - low) or 1))).clip(0, 255) * brain).astype(np.uint8)
+    return (((image - low) * (255 / ((high - low) or 1))).clip(0, 255) * kept).astype(np.uint8)

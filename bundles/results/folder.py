@@ -12,7 +12,7 @@ from bundles.core.grid import Volume
 from bundles.core.labels import DEFAULT_SCHEME
 from bundles.formats.files import file_digest, write_bytes
 from bundles.formats.images import description_of
-from bundles.formats.stamp import RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE, Stamp
+from bundles.formats.stamp import DICOM_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE, Stamp
 from bundles.formats.tables import check_replaceable
 from bundles.preparing.label_maps import LabelMap
 from bundles.results.maps import remove_maps
@@ -37,6 +37,9 @@ class OutputFolder:
 
     def picture_path(self, case: str, suffix: str) -> Path:
         return self.path / REPORT_FOLDER / f"{case}{suffix}"
+
+    def seg_path(self, case: str) -> Path:
+        return self.path / DICOM_FOLDER / f"{case}.dcm"
 
     def record(self, case: str) -> Record:
         path = self._own_file(case, ".json")
@@ -99,13 +102,13 @@ class OutputFolder:
             return record
         if (mask := examined(path, record.mask)) is None:
             return record
-        self.remove_pictures(case)
+        self.remove_views(case)
         if record.mask and mask.stamp != record.mask.stamp:
             remove_maps(self.path, case)
         return self.put(replace(record, mask=mask, scores=self._scored_again(record, mask)))
 
     def _forget_mask(self, record: Record) -> Record:
-        self.remove_pictures(record.case)
+        self.remove_views(record.case)
         remove_maps(self.path, record.case)
         return self.put(Record(record.case, refusal=record.refusal))
 
@@ -137,10 +140,24 @@ class OutputFolder:
             kept.unlink(missing_ok=True)
         return record
 
-    def remove_pictures(self, case: str) -> None:
+    def remove_views(self, case: str) -> None:
+        """The pictures and the DICOM SEG of a mask that is no longer there. A SEG that someone changed is theirs."""
         if (mask := self.record(case).mask) and mask.drawn:
             for suffix in PICTURE_SUFFIXES:
                 self.picture_path(case, suffix).unlink(missing_ok=True)
+        if self.has_own_seg(case, mask):
+            self.seg_path(case).unlink()
+
+    def has_own_seg(self, case: str, mask: MaskFacts | None) -> bool:
+        return bool(mask and (path := self.seg_path(case)).is_file() and file_digest(path) == mask.seg_sha256)
+
+    def has(self, case: str, request: dict[str, str]) -> bool:
+        """Whether all that is requested has been made, and none of it deleted since."""
+        record = self.record(case)
+        if not (record.mask and record.satisfies(request)):
+            return False
+        pictures = [self.picture_path(case, suffix) for suffix in PICTURE_SUFFIXES if record.mask.drawn]
+        return all(map(Path.exists, [*pictures, *[self.seg_path(case)] * bool(record.mask.seg_sha256)]))
 
     def _own_file(self, case: str, suffix: str) -> Path:
         return self.records_folder / f"{file_stem(case)}{suffix}"

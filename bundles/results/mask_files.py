@@ -49,4 +49,4 @@ def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
             return None
         measured, problem, edited = {}, f"it cannot be measured: {str(refusal).removeprefix(f'{path}: ')}", True
     now = {"sha256": file_digest(path), "measured": measured, "edited": edited, "problem": problem}
-    return replace(known, **now, made_from={}, drawn=False)  # type: ignore[arg-type]
+    return replace(known, **now, made_from={}, drawn=False, seg_sha256=None)  # type: ignore[arg-type]

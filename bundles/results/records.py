@@ -30,6 +30,8 @@ class MaskFacts:
     edited: bool = False
     problem: str | None = None  # why the edited file cannot be measured
     drawn: bool = False  # the report's pictures show this mask
+    notes: list[str] = field(default_factory=list)  # which series were chosen, and how they were prepared
+    seg_sha256: str | None = None  # of the DICOM SEG of this mask
 
     @property
     def origin(self) -> Stamp:

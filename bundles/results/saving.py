@@ -8,7 +8,9 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
+from bundles.core.sequences import CONTRAST
 from bundles.finding.case import Case
+from bundles.formats.dicom.series import DicomSeries
 from bundles.formats.files import write_bytes
 from bundles.formats.stamp import Stamp
 from bundles.preparing.label_maps import LabelMap
@@ -53,11 +55,14 @@ def save_result(folder: OutputFolder, result: CaseResult, draw: Callable[[CaseRe
         weights=result.weights,
         made_from=result.made_from,
         drawn=draw is not None,
+        notes=list(scan.notes),
     )
+    mask, seg = _with_seg(mask, result)
     reference = result.reference
     scores = CaseScores.of(case, result.tissues, reference, result.trained_on, scan.missing) if reference else None
     files = encoded_maps(folder.path, case, scan, result.maps)
     files |= {folder.picture_path(case, suffix): picture for suffix, picture in (draw(result) if draw else {}).items()}
+    files |= {folder.seg_path(case): seg} if seg else {}
 
     with folder.changing():
         earlier = folder.current(case)
@@ -67,7 +72,7 @@ def save_result(folder: OutputFolder, result: CaseResult, draw: Callable[[CaseRe
         if earlier.mask and _is_same(earlier.mask, mask):
             mask, scores = _added_to(earlier.mask, mask), scores or earlier.scores
         else:
-            folder.remove_pictures(case)
+            folder.remove_views(case)
             remove_maps(folder.path, case)
         for path, each in files.items():
             write_bytes(path, each)
@@ -86,6 +91,23 @@ def save_refusal(folder: OutputFolder, case: str, reason: str, reference: LabelM
         folder.put(record)
 
 
+def _dicom_anchor(case: Case) -> DicomSeries | None:
+    """The series that the mask lies on, if the case is DICOM."""
+    return source if isinstance(source := case.sources[0][0], DicomSeries) else None
+
+
+def _with_seg(mask: MaskFacts, result: CaseResult) -> tuple[MaskFacts, bytes | None]:
+    if (series := _dicom_anchor(result.case)) is None:
+        return mask, None
+    from bundles.formats.dicom.seg_writing import encoded_seg
+
+    try:
+        seg = encoded_seg(result.tissues, series, result.scan.missing != CONTRAST, mask.edited)
+    except Refusal as refusal:
+        return replace(mask, warnings=[*mask.warnings, f"there is no DICOM SEG, because {refusal}"]), None
+    return replace(mask, seg_sha256=hashlib.sha256(seg).hexdigest()), seg
+
+
 def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFacts | None) -> None:
     case = result.case
     path, objection = folder.mask_path(case.id), None
@@ -95,6 +117,8 @@ def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFa
         objection = "is not a mask that this command wrote"
     elif earlier and earlier.origin.scan not in (None, result.scan.fingerprint):
         objection = "is the mask of another scan"
+    elif _dicom_anchor(case) and folder.seg_path(case.id).exists() and not folder.has_own_seg(case.id, earlier):
+        path, objection = folder.seg_path(case.id), "is not a SEG as this command wrote it"
     elif result.maps and (foreign := foreign_maps(folder.path, case.id)):
         path, objection = foreign[0], "is not a map that this command wrote"
     if objection:
@@ -125,8 +149,12 @@ def _keep_edited(
     if not mask.problem:
         if result.reference:
             scores = folder.scores_of(case, mask, result.reference)
+        result = replace(result, tissues=folder.tissues(case, mask))
+        mask, seg = _with_seg(mask, result)
+        if seg:
+            write_bytes(folder.seg_path(case), seg)
         if draw:
-            for suffix, picture in draw(replace(result, tissues=folder.tissues(case, mask))).items():
+            for suffix, picture in draw(result).items():
                 write_bytes(folder.picture_path(case, suffix), picture)
             mask = replace(mask, drawn=True)
     return folder.put(Record(case, replace(mask, made_from=result.made_from), scores), result.reference)

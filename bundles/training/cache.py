@@ -7,7 +7,7 @@ import io
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -75,7 +75,7 @@ class CaseCache:
         if not all(stem.with_suffix(suffix).exists() for suffix in (".json", *(f".{part}.npy" for part in PARTS))):
             try:
                 with working_on(case.id):
-                    _store(stem, self._preprocessed(case))
+                    _store(stem, self._preprocessed(case, folder))
             except ConfigRefusal:
                 raise
             except Refusal as refusal:
@@ -83,8 +83,8 @@ class CaseCache:
         notes = read_json(stem.with_suffix(".json"))
         return CachedCase(case, stem, notes["fingerprint"], tuple(notes["warnings"]))
 
-    def _preprocessed(self, case: Case) -> Any:
-        scan = self.reader.read(case, self.with_label)
+    def _preprocessed(self, case: Case, folder: Path) -> Any:
+        scan = replace(self.reader, keep_in=folder).read(case, self.with_label)
         item: Item = {"case": case, "scan": scan}
         if scan.label:  # only for steps that name it among their keys
             item["label"] = MetaTensor(scan.label.tumour.on(scan.grid)[None], torch.tensor(scan.grid.affine))

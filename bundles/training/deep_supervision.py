@@ -29,22 +29,30 @@ class DeepSupervision:
     """Adds the loss of three coarse outputs against the pooled label, each times `weight`.
 
     They are read out by fixed projections, so there is nothing more to optimise, store or share between processes.
+    In a `skip_dropout` share of steps, each of the two coarse skip connections is cut, so that the decoder must use
+    what comes from below.
     """
 
-    def __init__(self, run_folder: Run, network: nn.Module, weight: float) -> None:
-        self.run, self.network, self.weight = run_folder, network, weight
+    def __init__(self, run_folder: Run, network: nn.Module, weight: float, skip_dropout: float = 0.0) -> None:
+        self.run, self.network, self.weight, self.skip_dropout = run_folder, network, weight, skip_dropout
         self._outputs: list[Tensor] = []
         self._variations: list[float] = []
 
     def attach(self, engine: Trainer) -> None:
         if levels_of(self.network).coarse_outputs:
             engine.add_event_handler(Events.STARTED, self._watch)
-            engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._add_losses)
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._check_not_flat)
 
     def _watch(self, engine: Trainer) -> None:
         for name in levels_of(self.network).coarse_outputs:
             engine.cleanup.enter_context(self.network.get_submodule(name).register_forward_hook(self._keep))
+        for name in levels_of(self.network).coarse_outputs[1:] if self.skip_dropout else ():
+            engine.cleanup.enter_context(self.network.get_submodule(name).register_forward_pre_hook(self._cut_skip))
+        engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._add_losses)
+
+    def _cut_skip(self, module: nn.Module, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        from_below, skip = inputs
+        return (from_below, 0 * skip) if module.training and torch.rand(()) < self.skip_dropout else inputs
 
     def _keep(self, module: nn.Module, _: object, output: Tensor) -> None:
         if module.training:

@@ -97,6 +97,7 @@ def validation_scores(run: Run, bundle: Path, output_dir: Path, **overrides: Any
         "cases": [entry.case for entry in run.validation.entries],
         "handlers": [component("bundles.ScoreSheet", "output_dir")],
         "dataset#with_label": True,
+        "reader#keep_in": run.cache_folder,
     }
     evaluator = (
         Bundle(bundle).open("inference.json", output_dir=output_dir, **carried | parts | overrides).run("evaluator")

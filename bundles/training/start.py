@@ -72,7 +72,9 @@ class InitialWeights:
             )
         content, own = load_tensors(path), self.network.state_dict()
         weights, levels = plain_weights(content), levels_of(self.network)
-        fresh = {name: each.clone() for name, each in own.items() if self.restart_deepest and levels.is_deepest(name)}
+        fresh = {
+            name: each.clone() for name, each in own.items() if self.restart_deepest and levels.starts_afresh(name)
+        }
         if isinstance(content, dict) and PRETRAINED_KEY in content:
             head = {name: tensor for name, tensor in own.items() if name.startswith(OUTPUT_LAYERS)}
             load_strictly(self.network, weights | head, path)

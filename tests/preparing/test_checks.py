@@ -1,12 +1,14 @@
 """What is refused, what is flagged, and the oddities that must pass."""
 
+import sys
+
 import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from bundles.core.errors import Refusal
-from tests.support import LPS, assert_is_phantom, only_scan, phantom, save, save_case
+from tests.support import LPS, SHAPE, assert_is_phantom, only_scan, phantom, save, save_case
 
 T1C, T1, T2, FLAIR = range(4)
 
@@ -20,6 +22,9 @@ def checked(folder, image, label=None, affine=LPS, **options):
     return only_scan(folder, with_label=label is not None, **options)
 
 
+SWAPPED = "T1 and T1c may be swapped, and enhancing tumour is then missed"
+
+
 def test_a_clean_case_has_no_warning(tmp_path):
     assert checked(tmp_path, *phantom()).warnings == ()
 
@@ -31,7 +36,10 @@ def test_a_clean_case_has_no_warning(tmp_path):
         (lambda image: image[T1C] * 3, "T1c .* and FLAIR .* have the same content"),
         (lambda image: image[FLAIR] * 0, "Case BraTS-GLI-00000-000: FLAIR .*: every voxel is 0"),
         (lambda image: image[FLAIR] > 0, "1 throughout, like a mask"),
-        (lambda image: np.roll(image[FLAIR], 4, axis=1), "do not line up: only [89].% of one brain"),
+        (
+            lambda image: image[FLAIR] * 0 + (image[FLAIR] > 0) * np.random.default_rng(0).uniform(1, 2, SHAPE),
+            "do not line up",
+        ),
     ],
 )
 def test_a_wrong_sequence_is_refused(tmp_path, flair, message):
@@ -42,9 +50,20 @@ def test_a_wrong_sequence_is_refused(tmp_path, flair, message):
 
 
 @pytest.mark.parametrize("shift", [10, 5000])
-def test_a_sequence_shifted_in_its_header_is_refused(tmp_path, shift):
+def test_a_sequence_shifted_in_its_header_is_put_back(tmp_path, shift):
     save(save_case(tmp_path)["T1"], phantom()[0][T1], moved(shift))
-    with pytest.raises(Refusal, match=r"T1c .* and T1 .* do not line up"):
+    scan = only_scan(tmp_path)
+    grid, matrix = scan.placements[T1]
+    np.testing.assert_allclose(
+        grid.moved(matrix).to_world([20, 23, 18]), scan.input_grid.to_world([20, 23, 18]), atol=0.5
+    )
+    assert scan.notes[0].startswith("T1 was moved by")
+
+
+def test_without_the_extra_it_is_refused_in_one_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bundles.preparing.alignment", None)
+    save(save_case(tmp_path)["T1"], phantom()[0][T1], moved(10))
+    with pytest.raises(Refusal, match=r'T1c .* and T1 .* do not line up.*pip install ".\[raw\]"$'):
         only_scan(tmp_path)
 
 
@@ -60,23 +79,23 @@ def test_swapped_t2_and_flair_are_refused_unless_overruled(tmp_path):
 
 
 def test_swapped_t1_and_t1c_are_flagged(tmp_path):
-    assert checked(tmp_path, phantom()[0][[T1, T1C, T2, FLAIR]]).warnings == ("T1 and T1c may be swapped",)
+    assert checked(tmp_path, phantom()[0][[T1, T1C, T2, FLAIR]]).warnings == (SWAPPED,)
 
 
 def test_misregistration_under_a_shared_brain_mask_is_flagged(tmp_path):
     image, _ = phantom()
-    image[T2] = np.maximum(np.roll(image[T2], 4, axis=0), 1) * (image[T1] > 0)
-    assert "T2 may be a few millimetres off the T1c" in checked(tmp_path, image, check_swaps=False).warnings
+    image[T2] = np.maximum(np.roll(image[T2], 5, axis=0), 1) * (image[T1] > 0)
+    assert checked(tmp_path, image, check_swaps=False).warnings[-1].startswith("T2 is about 5 mm off the T1c")
 
 
 @pytest.mark.parametrize("air", ["zeroed", "noisy"])
-def test_a_head_with_its_skull_is_refused(tmp_path, air):
+def test_a_head_in_which_no_plausible_brain_is_found_is_refused(tmp_path, air):
     image = np.pad(phantom()[0], [(0, 0), *[(6, 6)] * 3])
     brain = image[T1] > 0
     image[:, ndimage.binary_dilation(brain, iterations=6) & ~brain] = 900
     if air == "noisy":
         image += np.random.default_rng(0).rayleigh(5, image.shape).astype(np.float32)
-    with pytest.raises(Refusal, match=r"T1c .* seems to have its skull"):
+    with pytest.raises(Refusal, match=r"brain mask holds [\d,]+ ml of T1c .* which is no brain"):
         checked(tmp_path, image, affine=np.diag([4.0, 4, 5, 1]) if air == "zeroed" else LPS)
 
 

@@ -19,7 +19,7 @@ def test_plain_inference_reports_on_request_and_keeps_earlier_cases(trained_run,
     for seed in (8, 9):
         segment(trained_run, save_dataset(tmp_path / str(seed), [seed]), output, report="true")
     listed = re.findall(r'data-case="BraTS-GLI-0000(\d).*?"( data-drawn)?>', (output / "report.html").read_text())
-    assert [(case, bool(drawn)) for case, drawn in listed] == [("7", False), ("8", True), ("9", True)]
+    assert sorted((case, bool(drawn)) for case, drawn in listed) == [("7", False), ("8", True), ("9", True)]
 
 
 @pytest.mark.parametrize("name", ["report.html", "report_files/notes.json"])

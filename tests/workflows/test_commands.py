@@ -25,7 +25,7 @@ def test_check_shows_each_case_and_fails_if_one_is_refused(tmp_path, capsys):
     files = ["*-t1c.nii.gz", "*-t1n.nii.gz", "*-t2w.nii.gz", "*-t2f.nii.gz"]
     assert lines[1].split() == ["BraTS-GLI-00001-000", "ok", *files, "40×46×36", "1×1×1", "brats2023"]
     assert [line.split()[1] for line in lines[2:4]] == ["warning", "refused"]
-    assert lines[5] == "Case flagged: T1 and T1c may be swapped." and "look swapped" in lines[6]
+    assert lines[5].startswith("Case flagged: T1 and T1c may be swapped") and "look swapped" in lines[6]
 
     main(["check", str(tmp_path), "--check_swaps", "false"])
     assert "All 3 case(s) can be used." in capsys.readouterr().out

@@ -95,4 +95,4 @@ def test_a_wrong_source_is_refused_and_none_turns_it_off(dataset, tmp_path):
     with pytest.raises(SystemExit, match=r"/no/such/file.pth is not a file"):
         train(dataset, tmp_path, "swinbts_bundle", imagenet_weights="/no/such/file.pth")
     made = workflow("swinbts_bundle", "train.json", "paper.json", imagenet_weights="none")
-    assert made.parser.get_parsed_content("settings").imagenet_weights is None
+    assert made.parser.get_parsed_content("launch").settings["imagenet_weights"] is None

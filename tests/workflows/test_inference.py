@@ -165,7 +165,7 @@ def test_outputs_inside_the_dataset_are_not_taken_for_cases(trained_run, tmp_pat
     assert find_cases(tmp_path) == before
     table = pd.read_csv(output / "volumes.csv")
     assert table.case.tolist() == ["'=cmd", "t1_study"]
-    assert table.warnings[0] == "T1 and T1c may be swapped"
+    assert table.warnings[0].startswith("T1 and T1c may be swapped")
 
 
 def test_volumes_keep_the_rows_of_earlier_masks(trained_run, tmp_path):

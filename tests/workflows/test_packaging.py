@@ -8,7 +8,7 @@ import pytest
 
 from bundles.__main__ import main
 from bundles.finding.discovery import find_cases
-from bundles.preparing.scan import read_scan
+from bundles.preparing.reading import read_scan
 from tests.support import NAMES_2021, OBLIQUE, assert_is_phantom, phantom, renumbered, save, save_case, segment
 
 

@@ -1,12 +1,14 @@
 """These need BRATS_DIR, a folder with real BraTS cases in train/."""
 
+from collections import Counter
+
 import nibabel as nib
 import numpy as np
 import pytest
 
 from bundles.core.errors import Refusal
 from bundles.finding.discovery import find_cases
-from bundles.preparing.scan import read_scan
+from bundles.preparing.reading import read_scan
 from tests.support import from_environment, in_world, save_case, segment, voxels
 
 
@@ -20,23 +22,25 @@ def sequences(case):
 
 
 def test_every_real_case_passes_with_its_editions_labels():
-    for case in find_cases(from_environment("BRATS_DIR")):
-        label = read_scan(case, with_label=True).label
+    cases, flags = find_cases(from_environment("BRATS_DIR")), Counter()
+    for case in cases:
+        scan = read_scan(case, with_label=True)
+        label = scan.label
+        assert not scan.was_prepared, case.id
+        flags.update({" ".join(warning.split()[-3:]) for warning in scan.warnings})
         stored = voxels(case.label)
         enhancing = 4 if case.id.startswith("BraTS2021") else 3
         assert np.count_nonzero(label.tumour.data == 3) == np.count_nonzero(stored == enhancing), case.id
         assert np.count_nonzero(label.tumour.data) == np.count_nonzero(stored), case.id
+    assert max(flags.values(), default=0) < len(cases) / 20, flags
 
 
 @pytest.mark.parametrize("index", [0, -1])
 def test_faults_in_real_cases_are_caught(cases, tmp_path, index):
     image, affine = sequences(cases[index])
-    shifted = image.copy()
-    shifted[3] = np.roll(image[3], 5, axis=0)
-    for faulty, message in ((image[[0, 1, 3, 2]], "look swapped"), (shifted, "do not line up")):
-        save_case(tmp_path, image=faulty, affine=affine, suffix=".nii")
-        with pytest.raises(Refusal, match=message):
-            read_scan(find_cases(tmp_path)[0])
+    save_case(tmp_path, image=image[[0, 1, 3, 2]], affine=affine, suffix=".nii")
+    with pytest.raises(Refusal, match="look swapped"):
+        read_scan(find_cases(tmp_path)[0])
 
 
 def test_a_real_case_stored_otherwise_gives_the_same_mask(cases, trained_run, tmp_path):

@@ -134,7 +134,7 @@ def test_refusals_outlast_other_cohorts_until_their_case_is_mended(trained_run, 
 @pytest.mark.parametrize(
     "place",
     [
-        "bundles.preparing.scan.find_foreground",
+        "bundles.preparing.reading.find_foreground",
         "bundles.inference.sliding_window._predict",
         "bundles.results.saving.measure",
     ],

@@ -52,7 +52,7 @@ def test_the_command_trains_into_a_fresh_run_and_prints_how_to_segment(dataset, 
     result = python("-m", "monai.bundle", "run", "training", *arguments, cwd=root)
     assert result.returncode == 0, result.stderr
     assert "  roi_size: [32, 32, 24]\n" in result.stdout and "  use_nfce: False\n" in result.stdout
-    assert "Training:" in result.stderr
+    assert "Training:" in result.stderr and "changes nothing" not in result.stdout
     assert {path: path.read_bytes() for path in before} == before
     (run,) = (root / "runs").iterdir()
     assert str(dataset) not in "".join(path.read_text() for path in (run / "configs").iterdir())

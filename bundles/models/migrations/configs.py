@@ -74,7 +74,7 @@ def _main(old: Config, standard: Config, inference: Config) -> Config:
     else:
         config["handlers"] += _users_handlers(old["handlers"])
     if "validate" in old:
-        config["deep_supervision"] = 0.0
+        config |= {"deep_supervision": 0.0, "skip_dropout": 0.0}
         config["inferer"] = converted(old["validate"]["inferer"])
         config["postprocessing"] = converted(inference["postprocessing"])
         config["validate"]["handlers"] += _users_handlers(old["validate"]["handlers"])

@@ -46,7 +46,7 @@ def train_config(recipe: Recipe) -> Config:
     handlers = [
         component("bundles.InitialWeights", "run_folder", "network", *recipe.starts, "restart_deepest"),
         component("bundles.RunKeeper", "run_folder", "network"),
-        component("bundles.DeepSupervision", "run_folder", "network", weight="@deep_supervision"),
+        component("bundles.DeepSupervision", "run_folder", "network", "skip_dropout", weight="@deep_supervision"),
         SCHEDULER,
         component("bundles.Validation", validator="@validate#evaluator", interval="@val_interval"),
         CHECKPOINTS,

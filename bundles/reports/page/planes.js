@@ -58,7 +58,7 @@ function outline(context, plane, volume) {
   context.stroke();
 }
 
-function drawPlane(canvas, plane, point, { sequence, heat, prediction, reference, crosshair }) {
+function drawPlane(canvas, plane, point, { sequence, heat, prediction, reference, brain, crosshair }) {
   canvas.width = canvas.height = plane.side * ZOOM;
   const context = canvas.getContext("2d");
   context.scale(ZOOM, ZOOM);
@@ -70,6 +70,8 @@ function drawPlane(canvas, plane, point, { sequence, heat, prediction, reference
   context.strokeStyle = "white";
   context.lineWidth = 0.4;
   if (reference) outline(context, plane, reference);
+  context.strokeStyle = "#ff7ad9";
+  if (brain) outline(context, plane, brain);
   if (crosshair) {
     const [x, y] = [point[plane.across] + 0.5, point[plane.down] + 0.5];
     context.strokeStyle = "#00d9a0";

@@ -25,6 +25,7 @@ function route() {
 function openCase() {
   byId("name").textContent = row.dataset.case;
   byId("notes").textContent = row.querySelector(".warnings").textContent;
+  byId("preparation").textContent = row.dataset.notes;
   byId("source").textContent = row.dataset.weights;
   byId("summary").href = `${row.id}.png`;
   for (const [id, other] of [["previous", row.previousElementSibling], ["next", row.nextElementSibling]]) {
@@ -67,7 +68,7 @@ async function receiveCase(data) {
 function offer(group, type, values) {
   const before = new FormData(controls).getAll(group).filter((value) => values.includes(value));
   const place = byId(group).querySelector("div");
-  const chosen = before.length ? before : values.slice(0, 1);
+  const chosen = before.length ? before : values.filter((value, index) => !index || value === "brain");
   const input = (value) => element("input", { type, name: group, value, checked: chosen.includes(value) });
   place.replaceChildren(...values.map((value) => element("label", {}, input(value), ` ${value}`)));
 }
@@ -80,6 +81,7 @@ function draw() {
     heat: shown.maps[choices.get("maps")],
     prediction: on("prediction") && shown.masks.prediction,
     reference: on("reference") && shown.masks.reference,
+    brain: on("brain") && shown.masks.brain,
     crosshair: on("crosshair"),
   };
   figures.forEach((figure, axis) => {
@@ -89,7 +91,7 @@ function draw() {
   });
   byId("outline").hidden = !layers.reference;
   byId("scale").hidden = !layers.heat;
-  const tissues = Object.entries(shown.masks).map(([name, mask]) => `${name} ${STYLE.names[mask.at(shown.point)]}`);
+  const tissues = Object.entries(shown.masks).filter(([name]) => name !== "brain").map(([name, mask]) => `${name} ${STYLE.names[mask.at(shown.point)]}`);
   byId("readout").textContent = `Where the views cross: ${tissues.join(", ")}`;
 }
 

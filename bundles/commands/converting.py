@@ -1,0 +1,42 @@
+"""What `prepare` and `studies` share: reading every case, and writing it in another form."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from tqdm import tqdm
+
+from bundles.core.errors import Refusal, refuse_all, working_on
+from bundles.core.labels import scheme_named
+from bundles.finding.case import Case
+from bundles.finding.discovery import find_cases
+from bundles.finding.names import parse_order
+from bundles.preparing.reader import ScanReader
+from bundles.preparing.scan import Scan
+
+logger = logging.getLogger(__name__)
+
+
+def reader_for(labels: str | None, sequence_order: str | None, check_swaps: bool, allow_missing: bool) -> ScanReader:
+    scheme, order = labels and scheme_named(labels).name, parse_order(sequence_order) if sequence_order else None
+    return ScanReader(scheme, order, check_swaps, allow_missing)
+
+
+def convert(dataset_dir: str, folder: Path, reader: ScanReader, write: Callable[[Case, Scan], None]) -> None:
+    """The label of a dataset's test case is left out, because its new place would no longer keep it from training."""
+    cases, refusals = find_cases(dataset_dir, reader.sequence_order), []
+    for case in tqdm(cases, "Writing cases", leave=False, disable=None, unit="case"):
+        try:
+            with working_on(case.id):
+                scan = reader.read(case, with_label=case.is_labelled and not case.held_out)
+                write(case, scan)
+        except Refusal as refusal:
+            refusals.append(str(refusal))
+            continue
+        if scan.notes:
+            tqdm.write(f"{case.id}: {'. '.join(scan.notes)}.")
+        if scan.warnings:
+            tqdm.write(f"Warning for {case.id}: {'; '.join(scan.warnings)}")
+    logger.info("%d of %d case(s) are in %s", len(cases) - len(refusals), len(cases), folder)
+    if refusals:
+        raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)

@@ -1,0 +1,33 @@
+"""How a series was acquired, as far as its DICOM header or its JSON sidecar says."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Protocol:
+    description: str = ""
+    image_type: tuple[str, ...] = ()
+    body_part: str = ""
+    family: str | None = None  # "spin" or "gradient" echo
+    is_echo_planar: bool = False
+    is_diffusion: bool = False
+    repetition_ms: float | None = None
+    echo_ms: float | None = None
+    inversion_ms: float | None = None
+    has_agent: bool = False  # a contrast agent is recorded
+
+
+@dataclass(frozen=True)
+class Person:
+    """Who a header names. It must reach no result."""
+
+    record_number: str
+    name: str
+    birth_date: str
+
+
+def seconds_of(clock: str) -> float | None:
+    """HHMMSS or HH:MM:SS -> seconds into the day."""
+    match = re.match(r"(\d\d):?(\d\d):?(\d\d)?", clock)
+    return int(match[1]) * 3600 + int(match[2]) * 60 + int(match[3] or 0) if match else None

@@ -1,0 +1,153 @@
+"""What one DICOM file says about itself, in the same terms for classic and enhanced files."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+
+from bundles.core.protocol import Person, Protocol, seconds_of
+
+OUR_MODEL_NAME = "swin-brats-bundles"
+NO_AGENT = re.compile(r"(|no|non|none|n|0|-|na|n/a|nein|ohne|sans|unknown|no contrast|without.*)", re.IGNORECASE)
+CLASSIC_FAMILIES = {"SE": "spin", "GR": "gradient"}
+ENHANCED_FAMILIES = {"SPIN": "spin", "GRADIENT": "gradient"}
+
+Vector = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class SeriesHeader:
+    """What the files of one series share."""
+
+    person: Person
+    study: str
+    date: str
+    uid: str
+    number: int | None
+    modality: str
+    has_pixels: bool
+    protocol: Protocol
+    source_series: tuple[str, ...] = ()  # that a SEG was drawn on
+    is_ours: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Frames:
+    """Where one file's images lie."""
+
+    instance: str
+    time: float | None  # seconds into the day
+    normal: Vector | None
+    depths: Vector  # of each image, along the normal
+    side_mm: Vector  # of an image
+    echoes: int
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """pydicom warns of every value that breaks the standard, as real files do, and quotes the value."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pydicom|highdicom")
+        yield
+
+
+def read_header(stream: IO[bytes]) -> tuple[SeriesHeader, Frames]:
+    data = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
+    person = Person(*(_text(data, name) for name in ("PatientID", "PatientName", "PatientBirthDate")))
+    sources = tuple(_text(each, "SeriesInstanceUID") for each in data.get("ReferencedSeriesSequence") or [])
+    is_mr = _text(data, "Modality") == "MR"
+    echoes = {_number(group, "EffectiveEchoTime") or 0 for group in _groups(data, "MREchoSequence")} if is_mr else set()
+    header = SeriesHeader(
+        person=person,
+        study=_text(data, "StudyInstanceUID"),
+        date=_text(data, "StudyDate") or _text(data, "SeriesDate") or _text(data, "AcquisitionDate"),
+        uid=_text(data, "SeriesInstanceUID"),
+        number=None if (number := _number(data, "SeriesNumber")) is None else int(number),
+        modality=_text(data, "Modality"),
+        has_pixels="Rows" in data,
+        protocol=_protocol(data, person, max(echoes, default=None)),
+        source_series=sources,
+        is_ours=_text(data, "ManufacturerModelName") == OUR_MODEL_NAME,
+    )
+    return header, _frames(data, len(echoes) or 1)
+
+
+def _protocol(data: Dataset, person: Person, longest_echo: float | None) -> Protocol:
+    timing, modifier = (_first(data, name) for name in ("MRTimingAndRelatedParametersSequence", "MRModifierSequence"))
+    kinds = _values(data, "ScanningSequence")
+    family = next((CLASSIC_FAMILIES[kind] for kind in kinds if kind in CLASSIC_FAMILIES), None)
+    agent = _text(data, "ContrastBolusAgent")
+    usage = _first(data, "ContrastBolusUsageSequence")
+    return Protocol(
+        description=_without_identity(_text(data, "SeriesDescription") or _text(data, "ProtocolName"), person),
+        image_type=tuple(str(word).upper() for word in _values(data, "ImageType")),
+        body_part=_text(data, "BodyPartExamined"),
+        family=family or ENHANCED_FAMILIES.get(_text(data, "EchoPulseSequence")),
+        is_echo_planar="EP" in kinds or _text(data, "EchoPlanarPulseSequence") == "YES",
+        is_diffusion=bool(_number(data, "DiffusionBValue")) or _text(data, "AcquisitionContrast") == "DIFFUSION",
+        repetition_ms=_number(timing, "RepetitionTime") or _number(data, "RepetitionTime"),
+        echo_ms=longest_echo or _number(data, "EchoTime"),
+        inversion_ms=_number(modifier, "InversionTimes") or _number(data, "InversionTime") or None,
+        has_agent=(
+            not NO_AGENT.fullmatch(agent)
+            or bool(_number(data, "ContrastBolusVolume"))
+            or _text(usage, "ContrastBolusAgentAdministered") == "YES"
+        ),
+    )
+
+
+def _without_identity(text: str, person: Person) -> str:
+    """A description is shown in results, and now and then a name or number has been typed into it."""
+    words = [person.record_number, person.birth_date, *re.split(r"[\^=,\s]+", person.name)]
+    for word in sorted((word for word in words if len(word) > 2), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "…", text, flags=re.IGNORECASE)
+    return re.sub(r"[\x00-\x1f]", " ", text)
+
+
+def _frames(data: Dataset, echoes: int) -> Frames:
+    cosines = _values(_first(data, "PlaneOrientationSequence") or data, "ImageOrientationPatient")
+    spacing = _values(_first(data, "PixelMeasuresSequence") or data, "PixelSpacing")
+    places = [_values(group, "ImagePositionPatient") for group in _groups(data, "PlanePositionSequence") or [data]]
+    normal, depths = None, []
+    if len(cosines) == 6 and all(len(place) == 3 for place in places):
+        a, b, c, d, e, f = map(float, cosines)
+        exact = (b * f - c * e, c * d - a * f, a * e - b * d)
+        depths = [sum(float(each) * step for each, step in zip(place, exact, strict=True)) for place in places]
+        normal = tuple(round(step, 2) + 0.0 for step in exact)
+    sides = [float(step) * (_number(data, name) or 0) for step, name in zip(spacing, ("Rows", "Columns"), strict=False)]
+    clock = _text(data, "AcquisitionTime") or _text(data, "AcquisitionDateTime")[8:] or _text(data, "SeriesTime")
+    return Frames(_text(data, "SOPInstanceUID"), seconds_of(clock), normal, tuple(depths), tuple(sides), echoes)
+
+
+def _groups(data: Dataset, name: str) -> list[Dataset]:
+    """An enhanced file's functional group of this name: the one that its frames share, or that of each."""
+    for where in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        if found := [group[0] for frame in data.get(where) or [] if (group := frame.get(name))]:
+            return found
+    return []
+
+
+def _first(data: Dataset, name: str) -> Dataset | None:
+    return next(iter(_groups(data, name)), None)
+
+
+def _values(data: Dataset | None, name: str) -> list[Any]:
+    value = None if data is None else data.get(name)
+    return [] if value is None or value == "" else list(value) if isinstance(value, MultiValue | list) else [value]
+
+
+def _text(data: Dataset | None, name: str) -> str:
+    return "\\".join(map(str, _values(data, name))).strip()
+
+
+def _number(data: Dataset | None, name: str) -> float | None:
+    try:
+        return float(_values(data, name)[0])
+    except (IndexError, ValueError):
+        return None

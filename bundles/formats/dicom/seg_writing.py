@@ -1,0 +1,120 @@
+"""A mask as a DICOM SEG on the series that it was made from."""
+
+import io
+from copy import deepcopy
+
+import highdicom
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.sr.coding import Code
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import LPS_TO_RAS, Grid, Volume, affine_of
+from bundles.core.labels import ENHANCING, NECROSIS, OEDEMA, TISSUE_COLOURS, TISSUE_NAMES
+from bundles.formats.dicom.files import opened
+from bundles.formats.dicom.headers import OUR_MODEL_NAME, quietly
+from bundles.formats.dicom.series import DicomSeries
+from bundles.version import __version__
+
+CATEGORY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+CODES = {
+    NECROSIS: Code("6574001", "SCT", "Necrosis"),
+    OEDEMA: Code("79654002", "SCT", "Edema"),
+    ENHANCING: Code("C113842", "NCIt", "Enhancing Lesion"),
+}
+CORE_CODE = Code("108369006", "SCT", "Neoplasm")  # without a T1c, the core cannot be divided
+BRAIN = Code("12738006", "SCT", "Brain")
+ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
+)
+SHARED_GROUPS = ("PixelMeasuresSequence", "PlaneOrientationSequence")
+SERIES_NUMBER = 9901
+
+
+def encoded_seg(tissues: Volume, series: DicomSeries, has_contrast: bool = True, is_edited: bool = False) -> bytes:
+    with quietly():
+        try:
+            streams = (stream for _, stream in opened(series.files) if stream)
+            sources = [_mended(pydicom.dcmread(stream, stop_before_pixels=True, force=True)) for stream in streams]
+            seg = highdicom.seg.Segmentation(
+                source_images=sources,
+                pixel_array=np.stack(
+                    [tissues.on(grid)[..., 0].T for source in sources for grid in _frame_grids(source)]
+                ),
+                segmentation_type="BINARY",
+                segment_descriptions=[
+                    _description(tissue, has_contrast, is_edited)
+                    for tissue in CODES
+                    if has_contrast or tissue != ENHANCING
+                ],
+                series_instance_uid=highdicom.UID(),
+                series_number=SERIES_NUMBER,
+                sop_instance_uid=highdicom.UID(),
+                instance_number=1,
+                manufacturer="Swin BraTS bundles",
+                manufacturer_model_name=OUR_MODEL_NAME,
+                software_versions=__version__,
+                device_serial_number="0",
+                content_label="TUMOUR",
+                content_description="For research only. Not a medical device",
+                series_description="Tumour segmentation (research)",
+            )
+        except (
+            AttributeError,
+            IndexError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ) as error:  # whose text may quote the header
+            raise Refusal(f"the headers of {series} do not allow one ({type(error).__name__})") from None
+        buffer = io.BytesIO()
+        seg.save_as(buffer)
+    return buffer.getvalue()
+
+
+def _mended(source: Dataset) -> Dataset:
+    """What real exports lack, or keep elsewhere, of what highdicom needs."""
+    for name in MAY_BE_EMPTY:
+        source.setdefault(name, "")
+    if "ProcedureCodeSequence" in source and not all(map(len, source.ProcedureCodeSequence or [[]])):
+        del source.ProcedureCodeSequence
+    if frames := source.get("PerFrameFunctionalGroupsSequence"):
+        shared = source.SharedFunctionalGroupsSequence[0]
+        for name in (name for name in SHARED_GROUPS if name not in shared):
+            shared[name] = deepcopy(frames[0][name])
+            for frame in frames:
+                del frame[name]
+    return source
+
+
+def _frame_grids(source: Dataset) -> list[Grid]:
+    """One grid of (columns, rows, 1) for each frame. The mask is matched to them by place, and never by order."""
+    planes = measures = source
+    positions = [source]
+    if frames := source.get("PerFrameFunctionalGroupsSequence"):
+        measures, planes = (source.SharedFunctionalGroupsSequence[0][name][0] for name in SHARED_GROUPS)
+        positions = [frame.PlanePositionSequence[0] for frame in frames]
+    across, down = np.reshape(np.array(planes.ImageOrientationPatient, float), (2, 3))
+    row_mm, column_mm = map(float, measures.PixelSpacing)
+    axes = np.column_stack([across * column_mm, down * row_mm, np.cross(across, down)])
+    corners = (np.array(each.ImagePositionPatient, float) for each in positions)
+    return [Grid((source.Columns, source.Rows, 1), LPS_TO_RAS @ affine_of(axes, corner)) for corner in corners]
+
+
+def _description(tissue: int, has_contrast: bool, is_edited: bool) -> highdicom.seg.SegmentDescription:
+    is_core = tissue == NECROSIS and not has_contrast
+    return highdicom.seg.SegmentDescription(
+        segment_number=tissue,
+        segment_label="tumour core" if is_core else TISSUE_NAMES[tissue],
+        segmented_property_category=CATEGORY,
+        segmented_property_type=CORE_CODE if is_core else CODES[tissue],
+        algorithm_type="SEMIAUTOMATIC" if is_edited else "AUTOMATIC",
+        algorithm_identification=highdicom.AlgorithmIdentificationSequence(
+            OUR_MODEL_NAME, ALGORITHM_FAMILY, __version__
+        ),
+        anatomic_regions=[BRAIN],
+        display_color=highdicom.color.CIELabColor.from_rgb(*TISSUE_COLOURS[tissue]),
+    )

@@ -1,0 +1,77 @@
+"""Registers a sequence to the anchor, and proves the result. It needs the raw extra."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume, affine_of
+from bundles.preparing.agreement import agreement, halved, interior
+from bundles.preparing.registration import register
+
+# Sharpness of agreement. Real pairs have over 0.065, and those of two patients under 0.045.
+FAILED_BELOW, DOUBTFUL_BELOW, SURE_FROM = 0.045, 0.06, 0.12
+MOST_LEFT_MM = 3.0  # what the edges may still say of a good registration
+STILL_MM = 1.0  # a sequence that would move less, and gain little, is spared the interpolation
+MIRRORED_RATIO = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    matrix: np.ndarray  # moves the sequence, in world space
+    sharpness: float
+    millimetres: float  # that the brain's points move, on average
+    degrees: float
+
+
+class Anchor:
+    """The sequence that the others are brought onto."""
+
+    def __init__(self, volume: Volume, brain: Volume) -> None:
+        self.volume, self.brain = volume, brain
+        self._halved = halved(volume.on(brain.grid, smooth=True))
+        self._points = brain.grid.to_world(np.argwhere(brain.data[::4, ::4, ::4]) * 4)
+
+    def align(self, moving: Volume) -> Alignment:
+        """Tries one start after another until it is sure."""
+        best = as_it_lies = self._measured(np.eye(4), self._sharpness(moving, np.eye(4)))
+        for start, with_outline in self._starts(moving):
+            matrix = register(self.volume, self.brain, moving, start, with_outline)
+            if matrix is not None and (sharpness := self._sharpness(moving, matrix)) > best.sharpness:
+                best = self._measured(matrix, sharpness)
+            if best.sharpness >= SURE_FROM:
+                break
+        if best.sharpness < FAILED_BELOW:
+            raise Refusal("no registration makes their anatomy agree. Check that both show the same patient's brain.")
+        is_no_better = best.millimetres < STILL_MM and as_it_lies.sharpness > 0.95 * best.sharpness
+        return as_it_lies if is_no_better else best
+
+    def fits_better_mirrored(self, moving: Volume, found: Alignment) -> bool:
+        """A brain is nearly symmetric, so a file whose header has left and right swapped registers fairly well."""
+        mirror = affine_of(np.diag([-1, 1, 1]), [2 * self._points[:, 0].mean(), 0, 0])
+        flipped = moving.moved(mirror @ found.matrix)
+        matrix = register(self.volume, self.brain, flipped, np.eye(4), with_outline=True)
+        return matrix is not None and self._sharpness(flipped, matrix) > MIRRORED_RATIO * found.sharpness
+
+    def _starts(self, moving: Volume) -> Iterator[tuple[np.ndarray, bool]]:
+        yield np.eye(4), True
+        yield affine_of(np.eye(3), _centre(self.volume) - _centre(moving)), True  # for headers that share no frame
+        yield np.eye(4), False  # for a stripped brain against a head
+
+    def _sharpness(self, moving: Volume, matrix: np.ndarray) -> float:
+        image = moving.moved(matrix).on(self.brain.grid, smooth=True, outside=np.nan)
+        inside = interior(self.brain.data & np.isfinite(image), 4)
+        found = agreement(self._halved, halved(np.nan_to_num(image)), inside)
+        return found.sharpness if found and found.shift_mm < MOST_LEFT_MM else 0.0
+
+    def _measured(self, matrix: np.ndarray, sharpness: float) -> Alignment:
+        steps = self._points @ (np.linalg.inv(matrix) - np.eye(4))[:3, :3].T + np.linalg.inv(matrix)[:3, 3]
+        degrees = np.degrees(np.arccos(np.clip((np.trace(matrix[:3, :3]) - 1) / 2, -1, 1)))
+        return Alignment(matrix, sharpness, float(np.linalg.norm(steps, axis=1).mean()), float(degrees))
+
+
+def _centre(volume: Volume) -> np.ndarray:
+    sample = volume.data[::2, ::2, ::2]
+    return volume.grid.to_world(2 * np.array(ndimage.center_of_mass(sample > sample.mean())))

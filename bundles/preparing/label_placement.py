@@ -1,0 +1,41 @@
+"""Puts a case's label map where its scan lies, and checks that it belongs there."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bundles.core.errors import Refusal, about
+from bundles.finding.case import Case
+from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.preparing.scan import Scan
+
+MAX_OUTSIDE = 0.01  # real cases reach 0.0023
+MAX_OUTSIDE_OUR_MASK = 0.25  # where we stripped the skull, the fault may be the mask's
+MAX_SHARE_OF_BRAIN = 0.9
+
+
+def placed_label(case: Case, labels: str | None, scan: Scan) -> LabelMap:
+    """It moves with the sequence that it was drawn on: the first whose lattice it shares, else the first it fits in."""
+    label = read_label_map(case, labels)
+    with about(case.label):
+        fitting = [(grid, matrix) for grid, matrix in scan.placements if label.grid.nests_with(grid)]
+        if not fitting:
+            raise Refusal(
+                f"it does not line up with the scans: it has {label.grid}, and the T1c {scan.input_grid}. "
+                "Save it with the header of the scan that it was drawn on."
+            )
+        _, matrix = max(fitting, key=lambda placement: placement[0].steps_to(label.grid) is not None)
+        label = replace(label, tumour=label.tumour.moved(matrix), grid=label.grid.moved(matrix))
+        return _checked(label, scan) if label.tumour.data.size else label
+
+
+def _checked(label: LabelMap, scan: Scan) -> LabelMap:
+    brain, tumour = scan.whole_brain, label.tumour.data > 0
+    voxels = int(np.count_nonzero(tumour))
+    outside = np.count_nonzero(tumour & ~brain.on(label.tumour.grid)) / max(1, voxels)
+    if outside > (MAX_OUTSIDE_OUR_MASK if scan.surroundings else MAX_OUTSIDE):
+        raise Refusal(f"{outside:.0%} of its tumour lies outside the brain. Check that it was drawn on these scans.")
+    if voxels * label.grid.voxel_mm3 > MAX_SHARE_OF_BRAIN * np.count_nonzero(brain.data) * scan.grid.voxel_mm3:
+        raise Refusal("it covers the whole brain, like a brain mask. Give the tumour's label map.")
+    note = f"{outside:.0%} of the labelled tumour lies outside the brain mask"
+    return replace(label, warnings=(*label.warnings, note)) if outside > MAX_OUTSIDE else label

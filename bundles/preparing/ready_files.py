@@ -1,0 +1,64 @@
+"""A prepared scan as files that need no preparing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Grid, Volume
+from bundles.core.labels import DEFAULT_SCHEME
+from bundles.core.sequences import SEQUENCES
+from bundles.formats import nifti
+from bundles.formats.files import write_bytes
+from bundles.formats.images import IMAGE_SUFFIXES, image_stem
+from bundles.formats.stamp import Stamp, voxel_checksum
+from bundles.preparing.scan import Scan
+
+MARGIN = 4  # voxels of background, so that the corners show which value that is
+
+
+def padded_grid(scan: Scan) -> Grid:
+    return scan.grid[tuple(slice(-MARGIN, size + MARGIN) for size in scan.grid.shape)]
+
+
+def storable(tissue: np.ndarray) -> np.ndarray:
+    """From NaN outside the brain to a background that no tissue has, and to whole numbers where nothing is lost."""
+    filled = np.nan_to_num(tissue, nan=np.nanmin(tissue) - 1 if (tissue == 0).any() else 0)
+    whole = filled.clip(-(2**15), 2**15 - 1).astype(np.int16)
+    return whole if np.array_equal(whole, filled) else filled
+
+
+def sequences_on(scan: Scan, grid: Grid) -> dict[str, np.ndarray]:
+    """`grid` shares the working grid's lattice."""
+    channels = zip(SEQUENCES, np.where(scan.brain, scan.image, np.float32(np.nan)), strict=True)
+    return {
+        name: storable(Volume(channel, scan.grid).on(grid, outside=np.nan))
+        for name, channel in channels
+        if name != scan.missing
+    }
+
+
+def stamped_label(scan: Scan, grid: Grid) -> tuple[Volume, str]:
+    assert scan.label
+    tissues = scan.label.tumour.on(grid)
+    return Volume(tissues, grid), str(Stamp(DEFAULT_SCHEME, voxel_checksum(tissues)))
+
+
+def write_ready(case: str, scan: Scan, folder: Path) -> None:
+    grid = padded_grid(scan)
+    files = {name: nifti.compressed(Volume(data, grid)) for name, data in sequences_on(scan, grid).items()}
+    if scan.label:
+        files["seg"] = nifti.compressed(*stamped_label(scan, grid))
+    write_unless_different(case, {folder / case / f"{case}_{name}.nii.gz": content for name, content in files.items()})
+
+
+def write_unless_different(case: str, files: Mapping[Path, bytes]) -> None:
+    """An image that is there already, in any format, may have been edited since."""
+    for path, content in files.items():
+        for other in filter(Path.exists, (path.with_name(f"{image_stem(path)}{suffix}") for suffix in IMAGE_SUFFIXES)):
+            if other.read_bytes() != content:
+                raise Refusal(f"Case {case}: {other} exists and differs. Remove it, or choose another output_dir.")
+    for path, content in files.items():
+        if not path.exists():
+            write_bytes(path, content)

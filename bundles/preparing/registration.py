@@ -1,0 +1,90 @@
+"""Rigid registration of one sequence to another, by mutual information. It needs the raw extra."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from bundles.core.grid import Volume, affine_of
+
+# The voxel size in mm, and how many points are compared. The outline of the head catches a large displacement. After
+# that only the brain counts, because the neck and jaw move against it.
+OUTLINE_LEVELS, BRAIN_LEVELS = ((8.0, 10_000), (4.0, 15_000)), ((3.0, 15_000), (1.5, 50_000))
+BINS = 32
+MM_PER_RADIAN = 60.0  # how far a turn moves a typical point of the brain
+
+sitk.ProcessObject.SetGlobalWarningDisplay(False)  # a start that drifts away is expected, and the next is tried
+
+
+def register(fixed: Volume, brain: Volume, moving: Volume, start: np.ndarray, with_outline: bool) -> np.ndarray | None:
+    """The rigid map of world space that brings `moving` onto `fixed`. None if the two drift apart."""
+    centre = brain.grid.to_world(ndimage.center_of_mass(brain.data))
+    to_moving = np.linalg.inv(start)
+    transform = sitk.Euler3DTransform(centre.tolist())
+    transform.SetMatrix(to_moving[:3, :3].ravel().tolist(), 1e-6)
+    transform.SetTranslation((to_moving[:3, :3] @ centre + to_moving[:3, 3] - centre).tolist())
+    images, mask = [_as_image(_clipped(volume)) for volume in (fixed, moving)], _as_image(brain)
+    levels = [(None, *level) for level in OUTLINE_LEVELS if with_outline]
+    try:
+        for within, millimetres, points in (*levels, *((mask, *level) for level in BRAIN_LEVELS)):
+            _refine(
+                transform, _coarse(images[0], millimetres), _coarse(images[1], millimetres), within, millimetres, points
+            )
+    except RuntimeError as error:
+        if "ITK ERROR" not in str(error):
+            raise
+        return None
+    matrix = np.reshape(transform.GetMatrix(), (3, 3))
+    return np.linalg.inv(affine_of(matrix, centre + transform.GetTranslation() - matrix @ centre))
+
+
+def _refine(
+    transform: sitk.Transform,
+    fixed: sitk.Image,
+    moving: sitk.Image,
+    mask: sitk.Image | None,
+    millimetres: float,
+    points: int,
+) -> None:
+    method = sitk.ImageRegistrationMethod()
+    method.SetNumberOfWorkUnits(1)  # with more, the result depends on how the sums were split
+    method.SetMetricAsMattesMutualInformation(BINS)
+    inside = fixed.GetNumberOfPixels()
+    if mask is not None:
+        method.SetMetricFixedMask(mask)
+        inside = sitk.GetArrayViewFromImage(mask).sum() * np.prod(mask.GetSpacing()) / np.prod(fixed.GetSpacing())
+    method.SetMetricSamplingStrategy(method.RANDOM)
+    method.SetMetricSamplingPercentage(min(1.0, points / max(1, inside)), seed=1)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetOptimizerAsRegularStepGradientDescent(millimetres / 2, millimetres / 50, 100, 0.6, 1e-12)
+    method.SetOptimizerScales([MM_PER_RADIAN**2] * 3 + [1.0] * 3)
+    method.SetInitialTransform(transform, inPlace=True)
+    method.Execute(fixed, moving)
+
+
+def _clipped(volume: Volume) -> Volume:
+    """Fat and vessels would leave the brain few of the histogram's bins."""
+    low, high = np.percentile(volume.data[::3, ::3, ::3], [0.5, 99.5])
+    return Volume(volume.data.clip(low, high).astype(np.float32), volume.grid)
+
+
+def _as_image(volume: Volume) -> sitk.Image:
+    """In RAS and not ITK's LPS, which is harmless while all images agree."""
+    grid = volume.grid
+    image = sitk.GetImageFromArray(volume.data.T.astype(np.uint8 if volume.data.dtype == bool else np.float32))
+    image.SetSpacing(grid.spacing.tolist())
+    image.SetOrigin(grid.affine[:3, 3].tolist())
+    image.SetDirection((grid.affine[:3, :3] / grid.spacing).ravel().tolist())
+    return image
+
+
+def _coarse(image: sitk.Image, millimetres: float) -> sitk.Image:
+    shrunk = sitk.BinShrink(
+        image,
+        [
+            max(1, min(int(millimetres / step), size // 8))
+            for step, size in zip(image.GetSpacing(), image.GetSize(), strict=True)
+        ],
+    )
+    return sitk.SmoothingRecursiveGaussian(shrunk, millimetres / 2)
