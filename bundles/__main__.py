@@ -1,7 +1,9 @@
 """`python -m bundles`: what is not one bundle's job."""
 
+import getpass
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -55,6 +57,15 @@ def main(arguments: list[str] | None = None) -> None:
             command()
 
 
+def _name_the_user() -> None:
+    """MONAI cannot be imported by a user without a name, as under `docker run --user`."""
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):
+        os.environ["USER"] = "nobody"
+
+
 if __name__ == "__main__":
+    _name_the_user()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()

@@ -49,8 +49,8 @@ class WindowAttention(nn.Module):
         attended: list[Tensor] = []
         for i, n in enumerate(tokens):
             q, k, v = groups[i].reshape(batch * counts[i], n, 3, self.heads, -1).transpose(1, 3).unbind(2)
-            # The fused kernels need the bias in four dimensions.
-            bias = biases[i].reshape(1, self.heads, n, n).contiguous()
+            # The fused kernels need the bias in four dimensions, and at the start of its own memory.
+            bias = biases[i].reshape(1, self.heads, n, n).clone(memory_format=torch.contiguous_format)
             values = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
             attended.append(values.transpose(1, 2).reshape(batch, counts[i] * n, -1))
         output = self.project(torch.cat(attended, dim=1)).index_select(1, layout.restore)

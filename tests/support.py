@@ -78,6 +78,26 @@ def save_itk(path, data, affine=LPS):
     return plain.rename(path)
 
 
+def save_nrrd(path, data, affine=LPS, segments=(), units=None):
+    """As 3D Slicer does. `data` may be (layer, X, Y, Z), and a segment is (name, value, layer)."""
+    vectors = ["(" + ",".join(map(str, column)) + ")" for column in (np.diag([-1, -1, 1, 1]) @ affine)[:3].T]
+    layered = data.ndim == 4
+    lines = [
+        f"NRRD0004\ntype: uchar\ndimension: {data.ndim}\nspace: left-posterior-superior\nencoding: raw",
+        f"sizes: {' '.join(map(str, data.shape))}\nkinds: {'list ' * layered}domain domain domain",
+        f"space directions: {'none ' * layered}{' '.join(vectors[:3])}\nspace origin: {vectors[3]}",
+        *[f"space units: {units}"] * bool(units),
+        *(
+            f"Segment{number}_{field}:={value}"
+            for number, segment in enumerate(segments)
+            for field, value in zip(("Name", "LabelValue", "Layer"), segment, strict=True)
+        ),
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes("\n".join([*lines, "\n"]).encode() + data.astype(np.uint8).tobytes(order="F"))
+    return path
+
+
 def save_case(
     folder, case="BraTS-GLI-00000-000", image=None, label=None, affine=LPS, names=NAMES_2023, suffix=".nii.gz"
 ):

@@ -46,3 +46,11 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (
                 anchor
             )
+
+
+def test_commands_can_be_pasted_into_zsh_and_powershell():
+    for page, text in PAGES.items():
+        for block in re.findall(r"^```\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+            assert not re.search(r"^(python|pip|git|cd|tox|monailabel|torchrun).*(&&| #|\\$)", block, re.MULTILINE), (
+                page
+            )

@@ -7,15 +7,18 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from bundles.adapters.contents import bundle_files
 from bundles.core.errors import Refusal
-from bundles.formats.files import read_json, write_bytes, write_json
+from bundles.formats.files import check_empty, read_json, write_bytes, write_json
 from bundles.models.bundle import Bundle
 from bundles.models.layout import Files, code_files
 
 logger = logging.getLogger(__name__)
 
 MODEL_INFO, CHECKSUMS = "model_info.json", "SHA256SUMS"
+ZOO_LIMIT_BYTES = 1024 * 1024
 SIGNATURE = b"python -m bundles package"
 
 
@@ -40,6 +43,22 @@ def write_archives(bundles: Sequence[Bundle], folder: Path, url: str) -> None:
         logger.info("Wrote %s (%.1f MB)", folder / name, len(content) / 1e6)
     write_json(folder / MODEL_INFO, info)
     write_bytes(folder / CHECKSUMS, "".join(f"{line}\n" for line in sums).encode())
+
+
+def write_submission(bundle: Bundle, folder: Path, url: str) -> None:
+    """The folder to propose to MONAI's zoo. Files over its size limit lie beside it, to be served from `url`."""
+    name, listed = bundle.metadata["bundle_id"], []
+    check_empty(folder / name)
+    for path, content in (bundle_files(bundle) | code_files()).items():
+        if len(content) <= ZOO_LIMIT_BYTES:
+            write_bytes(folder / name / path, content)
+            continue
+        served = f"{name}_v{bundle.metadata['version']}_{Path(path).name}"
+        write_bytes(folder / served, content)
+        digest = hashlib.md5(content, usedforsecurity=False).hexdigest()
+        listed.append({"path": path, "url": f"{url.rstrip('/')}/{served}", "hash_val": digest, "hash_type": "md5"})
+    write_bytes(folder / name / "large_files.yml", yaml.safe_dump({"large_files": listed}).encode())
+    logger.info("Wrote %s. Upload the %d file(s) beside it to %s", folder / name, len(listed), url)
 
 
 def _archive(bundle: Bundle) -> tuple[str, bytes]:

@@ -10,6 +10,8 @@ from bundles.core.errors import Refusal, working_on
 from bundles.finding.case import Case
 from bundles.finding.discovery import find_cases
 from bundles.finding.key import key_rows, write_key
+from bundles.finding.patients import describe_grouping
+from bundles.preparing.label_maps import OnlyAnOutline
 from bundles.preparing.reader import ScanReader
 
 READERS = 2
@@ -45,6 +47,8 @@ def check(
     notes = [note for row in rows if (note := row.pop("note"))]
     refused = sum(row["status"] == "refused" for row in rows)
     print(pd.DataFrame(rows).fillna("-").to_string(index=False), "", *notes, sep="\n")
+    if grouping := describe_grouping((case.id, case.patient) for case in cases):
+        print(grouping)
     if refused:
         raise Refusal(f"{refused} of {len(rows)} case(s) were refused.")
     print(f"All {len(rows)} case(s) can be used.")
@@ -64,7 +68,10 @@ def _examine(reader: ScanReader, case: Case) -> dict[str, str]:
         row[sequence] = source.name.replace(case.id, "*") + ("" if index is None else f"[{index}]")
     try:
         with working_on(case.id):
-            scan = reader.read(case, with_label=case.is_labelled)
+            try:
+                scan = reader.read(case, with_label=case.is_labelled)
+            except OnlyAnOutline as outline:
+                scan = reader.read(case).warned(f"it can be segmented, but not trained on or scored ({outline})")
     except Refusal as refusal:
         return row | {"note": str(refusal)}
     return row | {
@@ -73,6 +80,6 @@ def _examine(reader: ScanReader, case: Case) -> dict[str, str]:
         "mm": "×".join(f"{size:.3g}" for size in scan.input_grid.spacing),
         "labels": scan.label.scheme.name if scan.label else "-",
         "note": f"Case {case.id}: {'; '.join(said)}."
-        if (said := (*scan.notes[len(case.notes) :], *scan.warnings))
+        if (said := (*scan.notes[len(case.notes) if case.verdicts else 0 :], *scan.warnings))
         else "",
     }

@@ -13,7 +13,7 @@ from bundles.models.bundle import Bundle
 from bundles.models.layout import SPLIT_FILE
 from bundles.models.settings import PATH_SETTINGS, checked_settings, refuse_unknown
 from bundles.runtime.memory import keep_freed_memory
-from bundles.runtime.processes import join_processes, on_first_process
+from bundles.runtime.processes import on_first_process, together
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE
 
 
@@ -32,8 +32,8 @@ def train_folds(
     runs = [folder / f"fold_{fold}" for fold in folds]
     for fold, run in zip(folds, runs, strict=True):
         config = bundle.open("train.json", *["paper.json"] * paper, **settings, fold=fold, output_dir=run)
-        join_processes(config["device"])
-        config.run("train#trainer")
+        with together(config["device"]):
+            config.run("train#trainer")
     pool_scores(runs, folder)
     return runs
 

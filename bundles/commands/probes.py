@@ -1,7 +1,6 @@
 """The benchmark's measurements. Each runs in a fresh process, so that its peak memory is its own."""
 
 import json
-import resource
 import statistics
 import sys
 import time
@@ -89,6 +88,10 @@ def _timed(action: Callable[[], object], device: str, repeats: int) -> dict[str,
 def _peak_gigabytes(device: str) -> float:
     if device != "cpu":
         return torch.cuda.max_memory_reserved(device) / 1e9
+    if sys.platform == "win32":
+        return float("nan")
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 

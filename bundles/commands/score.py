@@ -18,6 +18,7 @@ def score(
     output_dir: str | None = None,
     labels: str | None = None,
     prediction_labels: str | None = None,
+    check_swaps: bool = True,
 ) -> None:
     """Scores saved masks against references, and writes scores.csv.
 
@@ -27,9 +28,10 @@ def score(
         output_dir: a fresh results/TIMESTAMP if not given.
         labels: how the references are numbered, where nothing else says so.
         prediction_labels: how the predictions are numbered, if they are not ours and differ from `labels`.
+        check_swaps: false accepts a numbering that the masks seem to contradict.
     """
-    schemes = (scheme_named(name).name if name else None for name in (labels, prediction_labels))
-    scored = score_folders(Path(predictions), Path(references), *schemes)
+    labels, prediction_labels = (name and scheme_named(name).name for name in (labels, prediction_labels))
+    scored = score_folders(Path(predictions), Path(references), labels, prediction_labels, check_swaps)
     if scored.numberings:
         folder = given_or_timestamped(output_dir)
         if (folder / VOLUMES_TABLE).exists():

@@ -40,11 +40,11 @@ def segment(
     from bundles.inference.explanation.explainer import UncertaintyMapper
     from bundles.pipeline.members import open_ensemble
     from bundles.runtime.memory import keep_freed_memory
-    from bundles.runtime.processes import join_processes
+    from bundles.runtime.processes import together
 
     evaluator, _ = open_ensemble(bundles, **given, **{name: DefaultParseValue(text) for name, text in settings.items()})
     if report:
         UncertaintyMapper().attach(evaluator)
     keep_freed_memory()
-    join_processes(evaluator.state.device)
-    evaluator.run()
+    with together(evaluator.state.device):
+        evaluator.run()

@@ -51,10 +51,26 @@ ALIASES = {"brats2018": "brats2021", "brats2019": "brats2021", "brats2020": "bra
 
 
 def scheme_named(name: object) -> LabelScheme:
+    """One of SCHEMES, or values spelled out as in 1=edema,2=enhancing."""
     key = str(name).strip().lower()
+    if "=" in key:
+        return _spelled_out(key)
     if (scheme := SCHEMES.get(ALIASES.get(key, key))) is None:
-        raise Refusal(f"{name!r} is not a label scheme. Choose one of {', '.join(SCHEMES)}.")
+        raise Refusal(
+            f"{name!r} is not a label scheme. Choose one of {', '.join(SCHEMES)}, or write 1=edema,2=enhancing."
+        )
     return scheme
+
+
+def _spelled_out(text: str) -> LabelScheme:
+    tissue_named = {name: tissue for tissue, name in TISSUE_NAMES.items()} | {"oedema": OEDEMA, "cavity": BACKGROUND}
+    pairs = [[side.strip() for side in part.partition("=")[::2]] for part in text.split(",")]
+    tissue_of = {int(value): tissue_named[name] for value, name in pairs if value.isdecimal() and name in tissue_named}
+    if len(tissue_of) < len(pairs) or not all(0 < value < 256 for value in tissue_of):
+        raise Refusal(f"{text!r} must give values from 1 to 255, each once, the names {', '.join(tissue_named)}.")
+    return LabelScheme(
+        ",".join(f"{value}={TISSUE_NAMES[tissue]}" for value, tissue in sorted(tissue_of.items())), tissue_of
+    )
 
 
 def assessable(region: str, missing: str | None) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 from bundles.core.errors import Refusal, about
@@ -25,6 +26,7 @@ class Exam:
     patient: str | None = None
     held_out: bool = False
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     brain_masks: list[Path] = field(default_factory=list)
 
     def add(self, role: str, paths: Sequence[Path]) -> None:
@@ -37,7 +39,7 @@ class Exam:
 
 def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | None) -> Case:
     """What is wrong is recorded in the case and not raised, so that the other cases can go on."""
-    labels = exam.files.get(LABEL, [])
+    labels, files = exam.files.get(LABEL, []), [declaration.path, *chain(*exam.files.values())]
     case = Case(
         exam.id,
         label=labels[0] if len(labels) == 1 else None,
@@ -47,6 +49,8 @@ def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | N
         held_out=exam.held_out,
         warnings=tuple(exam.warnings),
         brain_masks=tuple(exam.brain_masks),
+        notes=tuple(exam.notes),
+        places=tuple({exam.folder, *(path.parent for path in files if path)}),
     )
     try:
         found = _sources(exam, declaration, sequence_order)

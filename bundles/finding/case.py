@@ -1,7 +1,6 @@
 """A case: the files of one exam, before any is read."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,8 +9,9 @@ from typing import Any
 
 from bundles.core.labels import LabelScheme
 from bundles.core.sequences import SEQUENCES
+from bundles.finding.patients import patient_in_id
 from bundles.formats.files import digest_of, file_digest
-from bundles.formats.images import Source
+from bundles.formats.images import Source, voxel_files
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,10 @@ class Case:
     warnings: tuple[str, ...] = ()
     missing: str | None = None  # the one sequence that it lacks, where that is its only problem
     brain_masks: tuple[Path, ...] = ()  # used only if the scans have their skulls
+    notes: tuple[str, ...] = ()  # what was taken among several, and why
+    root: Path | None = field(default=None, compare=False)  # the folder that the user gave
+    places: tuple[Path, ...] = field(default=(), compare=False)  # the folders that its messages may name
     # Of a case that was chosen among series:
-    notes: tuple[str, ...] = ()  # what was taken, and why
     verdicts: tuple[tuple[str, str], ...] = ()  # each series, and what became of it
     contrast_in_doubt: str | None = None  # the refusal, unless the voxels clearly tell the T1c from the T1
     origin: Origin | None = field(default=None, repr=False)
@@ -60,9 +62,7 @@ class Case:
 
     @property
     def patient(self) -> str:
-        """The id without BraTS's timepoint, BIDS's session or a DICOM visit's day."""
-        repeat_scan = re.fullmatch(r"(.*\d{5})-\d{3}|(sub-[^_]+)_ses-.*|(p[0-9a-f]{12})_[ds].*", self.id)
-        return self.declared_patient or (next(filter(None, repeat_scan.groups())) if repeat_scan else self.id)
+        return self.declared_patient or patient_in_id(self.id)
 
     def scans_digest(self) -> str:
         """Changes with the files' content and with what they were bound as, but not with their place."""
@@ -85,7 +85,8 @@ def _content(path: Source) -> tuple[str, str | None]:
     """A file that cannot be read has none, and is refused when it is read."""
     if not isinstance(path, Path):
         return path.name, path.digest()
-    return path.name, file_digest(path) if path.is_file() and os.access(path, os.R_OK) else None
+    parts = [part for part in (path, *voxel_files(path)) if part.is_file() and os.access(part, os.R_OK)]
+    return path.name, " ".join(map(file_digest, parts))
 
 
 class LazyCases(Sequence[Case]):

@@ -75,17 +75,19 @@ class Declaration:
         with about(self.path):
             return parse_order(names) if isinstance(names, list) else None
 
-    def scheme(self) -> LabelScheme | None:
+    def scheme(self, of_predictions: bool = False) -> LabelScheme | None:
         """None unless every label's meaning is plain. The user is then asked, as for any other dataset."""
         labels = self._entry("labels")
         if not isinstance(labels, dict):
             return None
         try:
             values_of = [_name_and_values(key, value) for key, value in labels.items()]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             return None
         is_regions = any(len(values) > 1 for _, values in values_of)
         tissue_of = _from_regions(values_of) if is_regions else _from_tissues(values_of)
+        if of_predictions and is_regions and (order := self._entry("regions_class_order")):
+            tissue_of = _as_painted([name for name, values in values_of if values != [0] and name != "ignore"], order)
         if not tissue_of or not all(0 < value < 256 for value in tissue_of):
             return None
         return LabelScheme("dataset.json", tissue_of)
@@ -107,6 +109,21 @@ def _name_and_values(key: str, value: Any) -> tuple[str, list[int]]:
     """Decathlon writes {"1": "edema"}, and nnU-Net {"edema": 1}."""
     name, values = (value, key) if key.strip().isdigit() else (key, value)
     return str(name).strip().lower(), [int(item) for item in (values if isinstance(values, list) else [values])]
+
+
+def _as_painted(regions: list[str], order: Any) -> dict[int, int] | None:
+    """nnU-Net paints its predicted regions one over another, with values that need not be those of its labels."""
+    words = ((r"cavity|^rc$", BACKGROUND), *REGION_WORDS)
+    tissues = [next((tissue for pattern, tissue in words if re.search(pattern, name)), None) for name in regions]
+    is_nested = [tissue for tissue in tissues if tissue != BACKGROUND] == [tissue for _, tissue in REGION_WORDS]
+    if not (
+        is_nested
+        and isinstance(order, list)
+        and len(order) == len(regions)
+        and all(type(each) is int for each in order)
+    ):
+        return None
+    return {value: tissue for value, tissue in zip(order, tissues, strict=True) if tissue is not None}
 
 
 def _from_tissues(values_of: list[tuple[str, list[int]]]) -> dict[int, int] | None:

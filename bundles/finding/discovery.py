@@ -15,16 +15,19 @@ from bundles.core.labels import DEFAULT_SCHEME, SCHEMES
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import Exam, bind
 from bundles.finding.case import Case, LazyCases
-from bundles.finding.declarations import Declaration
+from bundles.finding.declarations import DECLARATION_FILE, Declaration
 from bundles.finding.folders import find_exams
 from bundles.finding.listings import TABLE_SUFFIXES, exam_in_entry, exams_in_datalist, exams_in_table
 from bundles.finding.series.exports import dicom_cases, is_export
 from bundles.finding.series.sidecars import rebound_by_sidecars
+from bundles.finding.walking import files_under
+from bundles.formats import quoting
 from bundles.formats.images import image_stem
 
 logger = logging.getLogger(__name__)
 
 MAX_ID_BYTES = 200
+NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
 def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None) -> list[Case]:
@@ -32,9 +35,10 @@ def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | N
     if dataset_dir is None:
         raise Refusal("no scans were named. Add --dataset_dir with their folder.")
     path = existing(dataset_dir)
-    if path.suffix.lower() == ".json" and path.is_file():
-        declaration = Declaration.read(path)
-        cases = [bind(exam, declaration, sequence_order) for exam in exams_in_datalist(path, declaration.content)]
+    listing = path / DECLARATION_FILE if _lists_its_cases(path / DECLARATION_FILE) else path
+    if listing.suffix.lower() == ".json" and listing.is_file():
+        declaration = Declaration.read(listing)
+        cases = [bind(exam, declaration, sequence_order) for exam in exams_in_datalist(listing, declaration.content)]
     elif path.is_dir():
         cases = _cases_in_folder(path, sequence_order)
     elif is_export(path):
@@ -46,7 +50,13 @@ def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | N
             f"found no cases in {path}. A case is a visit in DICOM, or four NIfTI, NRRD or MHA files named for their "
             f"sequences ({', '.join(SEQUENCES)}). For other names, give a CSV table or a datalist as dataset_dir."
         )
-    return sorted(checked_ids(cases), key=lambda case: case.id)
+    root = path if path.is_dir() else path.parent
+    return sorted((replace(case, root=root) for case in checked_ids(cases)), key=lambda case: case.id)
+
+
+def _lists_its_cases(declaration: Path) -> bool:
+    content = Declaration.read(declaration).content if declaration.is_file() else None
+    return isinstance(content, dict) and isinstance(content.get("dataset"), dict)
 
 
 def lazy_cases(
@@ -87,13 +97,26 @@ def _bound(exams: Sequence[Exam | Case], sequence_order: Sequence[str] | None) -
 def _cases_in_folder(path: Path, sequence_order: Sequence[str] | None) -> list[Case]:
     """By the files' names, then by sidecars where names do not settle it, then among what DICOM there is."""
     exams, unnamed = find_exams(path)
-    cases, unnamed = rebound_by_sidecars(list(zip(exams, _bound(exams, sequence_order), strict=True)), unnamed)
+    cases, unnamed = rebound_by_sidecars(path, list(zip(exams, _bound(exams, sequence_order), strict=True)), unnamed)
     if unnamed:
-        logger.warning("Ignored %d image(s) that name no sequence or label, such as %s", len(unnamed), unnamed[0])
+        logger.warning(
+            "Ignored %d image(s) that are other copies, or no sequence or label of ours, such as %s",
+            len(unnamed),
+            unnamed[0],
+        )
     converted = {case.files[0].parent for case in cases if case.sources and case.files}
     if cases and (path / "sourcedata").is_dir():  # where BIDS keeps the DICOM of the same scans
         converted.add(path / "sourcedata")
-    return [*cases, *dicom_cases(path, converted)]
+    return [*cases, *dicom_cases(path, converted), *_dangling(path)]
+
+
+def _dangling(root: Path) -> list[Case]:
+    """A link to a patient's folder on a disk that is not mounted would otherwise pass for no patient."""
+    links = (path for path in files_under(root) if image_stem(path) is None and not path.exists())
+    return [
+        Case(link.name, problem=f"{link} is a link to nothing. Mend or remove it.", places=(link.parent,))
+        for link in links
+    ]
 
 
 def _listed(path: Path) -> Sequence[Exam | Case]:
@@ -105,6 +128,8 @@ def _listed(path: Path) -> Sequence[Exam | Case]:
 
 
 def can_name_a_file(case: str) -> bool:
+    if quoting.IS_WINDOWS and NOT_ON_WINDOWS.search(case):
+        return False
     return not re.search(r"^\.|[/\\\x00-\x1f]", case) and len(os.fsencode(case)) <= MAX_ID_BYTES
 
 
@@ -118,9 +143,15 @@ def checked_ids(cases: list[Case]) -> list[Case]:
         if twins:
             places = " and ".join(str(each.files[0]) for each in (case, *twins) if each.files)
             problem = f"{len(twins) + 1} cases have this id ({places}). Rename them, or give them ids in a table."
-            case = Case(case.id, problem=problem, label_problem=problem)
+            case = Case(
+                case.id,
+                problem=problem,
+                label_problem=problem,
+                places=tuple(file.parent for each in (case, *twins) for file in each.files),
+            )
         elif not can_name_a_file(case.id):
             rule = f"at most {MAX_ID_BYTES} bytes, with no slash, tab, line break or leading dot"
+            rule += ', and on Windows none of < > : " | ? *' * quoting.IS_WINDOWS
             case = replace(case, missing=None, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
         checked.append(case)
     return checked

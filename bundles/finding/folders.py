@@ -1,141 +1,199 @@
-"""Groups the image files under a folder into exams, by their names."""
+"""Groups the images under a folder into exams. A folder's images are one visit until their names show otherwise."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
+
 from bundles.core.errors import Refusal
-from bundles.core.sequences import SEQUENCES
-from bundles.finding.binding import STACK, Exam
-from bundles.finding.names import LABEL, ParsedName, names_brain_mask, parse_name
-from bundles.finding.walking import files_under
-from bundles.formats.images import description_of, image_stem, read_header
-from bundles.formats.stamp import VOLUMES_TABLE, Stamp
+from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
+from bundles.finding.binding import Exam
+from bundles.finding.names import GAP, LABEL, ParsedName
+from bundles.finding.patients import identify
+from bundles.finding.roles import MISNAMED_LABELS, images_under, is_our_mask
+from bundles.finding.variants import RULE, Image, best_copies, best_labels
+from bundles.formats.images import image_stem, read_image
+from bundles.formats.stamp import Stamp, voxel_checksum
 
-LABEL_FOLDER = re.compile(r"labels(tr|ts|val?)?|label|masks?|segs?|segmentations?|gt", re.IGNORECASE)
 TEST_FOLDER = "imagesTs"
-NUMBERED_NAME = re.compile(r"(.+)_(\d{4})")
-MISNAMED_LABELS = {"W39_1998.09.19_Segm": "BraTS20_Training_355"}  # in the Kaggle copy of BraTS 2020
-
-Named = tuple[Path, ParsedName]
+_CONTRAST_WORD = re.compile(rf"(?:^|[\s_.\-]+)(pre|post)(?:{GAP}(?:contrast|gad|gd))?$", re.IGNORECASE)
 
 
-def image_files(root: Path) -> Iterator[tuple[Path, str, Path]]:
-    """(folder, stem, path) of each image. A file wrapped in a folder called X.nii counts as X.nii."""
-    for path in files_under(root):
-        if (stem := image_stem(path)) is not None:
-            wrapper = image_stem(path.parent)
-            yield (path.parent.parent, wrapper, path) if wrapper else (path.parent, stem, path)
+@dataclass
+class _Visit:
+    id: str
+    patient: str | None
+    scans: list[Image] = field(default_factory=list)
+    labels: list[Image] = field(default_factory=list)
 
 
 def find_exams(root: Path) -> tuple[list[Exam], list[Path]]:
-    """The exams under `root`, some perhaps with only a label, and the images that belong to none."""
-    by_folder: dict[Path, list[Named]] = defaultdict(list)
-    unnamed, brain_masks = [], defaultdict(list)
-    for folder, stem, path in image_files(root):
-        if names_brain_mask(stem):
-            brain_masks[folder].append(path)
-        elif (name := _identify(root, folder, stem, path)) is None:
-            unnamed.append(path)
-        elif name.role == LABEL or not _is_bids_copy(root, folder):
-            by_folder[folder].append((path, name))
-    exams = [exam for folder, files in by_folder.items() for exam in _group(folder, files)]
-    scanned = Counter(exam.folder for exam in exams if exam.has_scans)
+    """The exams under `root`, some perhaps with only a label, and the images that none of them uses."""
+    images, by_place = images_under(root), defaultdict(list)
+    for image in images.named:
+        by_place[image.place].append(image)
+    visits = _joined([visit for place, found in by_place.items() for visit in _visits_in(place, found, root.name)])
+    unused = _adopt_namesakes(visits, images.others)
+    exams = [_exam(visit) for visit in visits]
+    _hand_out_brain_masks(exams, images.brain_masks)
+    taken = {path for exam in exams for paths in exam.files.values() for path in paths}
+    return exams, [*unused, *(image.path for image in images.named if image.path not in taken)]
+
+
+def _visits_in(place: tuple[str, ...], images: list[Image], dataset: str) -> list[_Visit]:
+    scans = _with_contrast_from_prefix([image for image in images if image.role != LABEL])
+    visits = [_Visit(*identify(prefix, place, dataset), group) for prefix, group in _separated(scans)]
+    by_id = {visit.id.casefold(): visit for visit in visits}
+    labels = [image for image in images if image.role == LABEL]
+    for label in labels:
+        own_names = (f"{label.prefix}_{label.suffix}".strip("_"), label.prefix, label.suffix)
+        ids = [identify(name, place, dataset) for name in own_names if name] or [identify("", place, dataset)]
+        visit = next((by_id[case.casefold()] for case, _ in ids if case.casefold() in by_id), None)
+        if (
+            not visit
+            and len(scanned := [each for each in visits if each.scans]) == 1
+            and _may_belong(label, scanned[0])
+        ):
+            visit = scanned[0]
+        if not visit:
+            case, patient = ids[min(1, len(ids) - 1)]
+            visit = by_id[case.casefold()] = _Visit(case, patient)
+            visits.append(visit)
+        visit.labels.append(label)
+    return visits
+
+
+def _with_contrast_from_prefix(scans: list[Image]) -> list[Image]:
+    """In post_T1 the word is about contrast, unless the T2 or FLAIR has it too. Then it names a visit."""
+    shared = {image.prefix.casefold() for image in scans if image.role in ("T2", "FLAIR")}
+
+    def read(image: Image) -> Image:
+        word = _CONTRAST_WORD.search(image.prefix)
+        if image.role != PLAIN or not word or image.prefix.casefold() in shared:
+            return image
+        role = CONTRAST if word[1].lower() == "post" else PLAIN
+        return replace(image, name=ParsedName(role, image.prefix[: word.start()], image.name.after))
+
+    return [read(image) for image in scans]
+
+
+def _separated(scans: list[Image]) -> list[tuple[str, list[Image]]]:
+    """A case is named by what precedes the sequence, and by what follows it if that tells cases apart."""
+    by_prefix: dict[str, list[Image]] = defaultdict(list)
+    for image in scans:
+        by_prefix[image.prefix.casefold()].append(image)
+    if len(by_prefix) > 1 and _is_one_visit(list(by_prefix.values())):
+        columns = zip(*(f"{image.prefix}_" for image in scans), strict=False)
+        common = "".join(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+        return [(re.sub(r"[\W_]*[^\W_]*$", "", common), scans)]
+    found = []
+    for group in by_prefix.values():
+        by_suffix: dict[str, list[Image]] = defaultdict(list)
+        for image in group:
+            by_suffix[image.suffix.casefold()].append(image)
+        is_doubled = len({image.role for image in group}) < len(group)
+        if is_doubled and sum(len({image.role for image in part}) > 1 for part in by_suffix.values()) > 1:
+            found += [(f"{part[0].prefix}_{part[0].suffix}".strip("_"), part) for part in by_suffix.values()]
+        else:
+            found.append((group[0].prefix, group))
+    return found
+
+
+def _is_one_visit(groups: list[list[Image]]) -> bool:
+    """No sequence is under two prefixes, and those are series numbers, or else differ in words and not in numbers."""
+    roles = [{image.role for image in group} for group in groups]
+    if not set().union(*roles) <= set(SEQUENCES) or sum(map(len, roles)) > len(set().union(*roles)):
+        return False
+    numbers = {tuple(re.findall(r"\d+", group[0].prefix)) for group in groups}
+    return len(numbers) == 1 or (len(groups) > 2 and all(len(each) == 1 for each in roles))
+
+
+def _may_belong(label: Image, visit: _Visit) -> bool:
+    """A seg.nii.gz belongs to the only case in its folder, unless it names another."""
+    prefixes = {image.prefix.casefold() for image in visit.scans}
+    names_none = not label.prefix and not any(map(str.isdigit, label.suffix.replace("sri24", "")))
+    return (
+        names_none
+        or prefixes == {""}
+        or len(prefixes) > 2
+        or label.prefix.casefold().startswith(f"{visit.id.casefold()}_")
+    )
+
+
+def _joined(visits: list[_Visit]) -> list[_Visit]:
+    """Visits of one id in different folders are one, if they hold its labels, its other sequences or other copies."""
+    by_id: dict[str, list[_Visit]] = defaultdict(list)
+    for visit in sorted(visits, key=lambda visit: not visit.scans):
+        copies = {(image.role, image.kinds) for image in visit.scans}
+        same = by_id[visit.id.casefold()]
+        if first := next(
+            (each for each in same if not copies & {(image.role, image.kinds) for image in each.scans}), None
+        ):
+            first.scans += visit.scans
+            first.labels += visit.labels
+        else:
+            same.append(visit)
+    # An automatic label without scans is left over from a larger release, and is no sign that any are missing.
+    joined = [visit for same in by_id.values() for visit in same]
+    return [visit for visit in joined if visit.scans or not all("automatic" in label.kinds for label in visit.labels)]
+
+
+def _adopt_namesakes(visits: Sequence[_Visit], others: list[Path]) -> list[Path]:
+    """CASE.nii.gz is the label of a case that has no other, unless it is our own mask as we wrote it."""
+    unlabelled = {visit.id.casefold(): visit for visit in visits if not visit.labels}
+    unused = []
+    for path in others:
+        visit, is_ours = unlabelled.get(str(image_stem(path)).casefold()), is_our_mask(path)
+        if visit and (_was_edited(path) if is_ours else any(path.parent == scan.path.parent for scan in visit.scans)):
+            visit.labels.append(Image(path, ParsedName(LABEL, visit.id, ""), ()))
+        elif not is_ours:
+            unused.append(path)
+    return unused
+
+
+def _was_edited(path: Path) -> bool:
+    try:
+        image = read_image(path)
+    except Refusal:
+        return False
+    stamp = Stamp.parse(image.description)
+    return bool(stamp and stamp.checksum != voxel_checksum(np.nan_to_num(image.data)))
+
+
+def _exam(visit: _Visit) -> Exam:
+    chosen = best_copies(visit.scans) | ({LABEL: best_labels(visit.labels)} if visit.labels else {})
+    first = next(iter(chosen.values()))[0].path
+    folder = first.parent.parent if image_stem(first.parent) else first.parent
+    exam = Exam(visit.id, folder, patient=visit.patient, held_out=folder.name == TEST_FOLDER)
+    for role, images in chosen.items():
+        exam.add(role, [image.path for image in images])
+    copies = Counter(image.role for image in visit.scans)
+    if among := [
+        f"{role} is {chosen[role][0].path.name}" for role, count in copies.items() if count > len(chosen[role])
+    ]:
+        exam.notes.append(f"Of several copies, {', '.join(among)} ({RULE})")
+    for label in chosen.get(LABEL, []):
+        if len(visit.labels) > len(chosen[LABEL]):
+            exam.notes.append(
+                f"Of several label maps, {label.path.name} was taken (corrected before plain before automatic)"
+            )
+        if "automatic" in label.kinds:
+            exam.notes.append(f"Its label map, {label.path.name}, is named as an automatic one")
+        if image_stem(label.path) in MISNAMED_LABELS:
+            exam.warnings.append(f"{label.path.name} was taken as its label map")
+    return exam
+
+
+def _hand_out_brain_masks(exams: list[Exam], masks: list[Path]) -> None:
+    scanned, by_folder = Counter(exam.folder for exam in exams if exam.has_scans), defaultdict(list)
+    for path in masks:
+        by_folder[path.parent].append(path)
     for exam in exams:
         own = re.compile(rf"{re.escape(exam.id)}(?![^\W_])", re.IGNORECASE)
         exam.brain_masks = [
-            path for path in brain_masks[exam.folder] if scanned[exam.folder] == 1 or own.match(path.name)
+            path for path in by_folder[exam.folder] if scanned[exam.folder] == 1 or own.match(path.name)
         ]
-    return _attach_labels(exams), [path for path in unnamed if not is_our_mask(path)]
-
-
-def is_our_mask(path: Path) -> bool:
-    return path.name.endswith(".nii.gz") and Stamp.parse(description_of(path)) is not None
-
-
-def _is_earlier_output(folder: Path, path: Path) -> bool:
-    """An output folder may be called masks/ too. A mask that someone moved out of it is a reference."""
-    return (folder / VOLUMES_TABLE).exists() and is_our_mask(path)
-
-
-def _identify(root: Path, folder: Path, stem: str, path: Path) -> ParsedName | None:
-    name = parse_name(stem)
-    if name and name.role == LABEL:
-        return ParsedName(LABEL, MISNAMED_LABELS[stem], "") if stem in MISNAMED_LABELS else name
-    if not name and _in_label_folder(root, folder) and not _is_earlier_output(folder, path):
-        return ParsedName(LABEL, stem, "")
-    if is_our_mask(path):
-        return None
-    numbered = NUMBERED_NAME.fullmatch(stem)
-    try:
-        if (not name or name.after) and read_header(path).channels == len(SEQUENCES):
-            return ParsedName(STACK, stem, "")
-    except Refusal:
-        if not (name or numbered):
-            return ParsedName(STACK, stem, "")  # reading it will say what is wrong
-    if numbered and (not name or folder.name.startswith("images")):
-        return ParsedName(numbered[2], numbered[1], "")
-    return name
-
-
-def _in_label_folder(root: Path, folder: Path) -> bool:
-    below = folder.parts[len(root.parts) :]
-    return bool(below and LABEL_FOLDER.fullmatch(below[-1])) or below[-2:-1] == ("labels",)  # or labels/final
-
-
-def _is_bids_copy(root: Path, folder: Path) -> bool:
-    """BIDS keeps processed and unconverted copies of the same scans beside them."""
-    top = folder.parts[len(root.parts) :][:1]
-    return top in (("derivatives",), ("sourcedata",)) and any(root.glob("sub-*"))
-
-
-def _group(folder: Path, files: list[Named]) -> list[Exam]:
-    """A case is named by what precedes the sequence, else by what follows it, else by its folder."""
-    by_prefix: dict[str, list[Named]] = defaultdict(list)
-    for path, name in files:
-        by_prefix[name.before.casefold()].append((path, name))
-    exams: dict[str, Exam] = {}
-    for group in by_prefix.values():
-        prefix = group[0][1].before
-        suffix_is_case = _suffixes_separate_cases([name for _, name in group])
-        for path, name in group:
-            case = "_".join(filter(None, (prefix, name.after if suffix_is_case else ""))) or folder.name
-            exam = exams.setdefault(case.casefold(), Exam(case, folder, held_out=folder.name == TEST_FOLDER))
-            exam.add(name.role, [path])
-            if image_stem(path) in MISNAMED_LABELS:
-                exam.warnings.append(f"{path.name} was taken as its label map")
-    return _adopt_bare_label(folder, list(exams.values()))
-
-
-def _suffixes_separate_cases(names: list[ParsedName]) -> bool:
-    """True of T1_p1, T2_p1, T1_p2, T2_p2 and of seg_p1, seg_p2, but not of T1_mprage, T2_tse."""
-    if all(name.role == LABEL for name in names):
-        return not names[0].before
-    roles = defaultdict(set)
-    for name in names:
-        roles[name.after].add(name.role)
-    doubled = len({name.role for name in names}) < len(names)
-    return doubled and sum(len(found) > 1 for found in roles.values()) > 1
-
-
-def _adopt_bare_label(folder: Path, exams: list[Exam]) -> list[Exam]:
-    """A seg.nii.gz belongs to the only case in its folder, whatever that is called."""
-    scanned = [exam for exam in exams if exam.has_scans]
-    bare = next((exam for exam in exams if exam.id == folder.name and not exam.has_scans), None)
-    if bare and len(scanned) == 1:
-        scanned[0].add(LABEL, bare.files[LABEL])
-        exams.remove(bare)
-    return exams
-
-
-def _attach_labels(exams: list[Exam]) -> list[Exam]:
-    """A label kept in another folder goes to the case of the same name."""
-    scanned = {exam.id.casefold(): exam for exam in exams if exam.has_scans}
-    kept = []
-    for exam in exams:
-        if exam.has_scans or exam.id.casefold() not in scanned:
-            kept.append(exam)
-        else:
-            scanned[exam.id.casefold()].add(LABEL, exam.files[LABEL])
-    return kept

@@ -1,5 +1,6 @@
-"""Finds label maps for scoring: a folder of masks, or the labels of a dataset."""
+"""Finds label maps for scoring, in a folder of masks or in a dataset, and pairs predictions with references."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,32 +9,59 @@ from bundles.core.labels import LabelScheme
 from bundles.finding.case import Case
 from bundles.finding.declarations import DECLARATION_FILE, Declaration
 from bundles.finding.discovery import checked_ids, existing, find_cases
-from bundles.finding.folders import find_exams, image_files, is_our_mask
-from bundles.finding.names import LABEL, parse_name
+from bundles.finding.folders import find_exams
+from bundles.finding.names import GAP, LABEL, TRIM, parse_name
+from bundles.finding.roles import image_files, is_our_mask
 from bundles.finding.series.exports import dicom_cases
 from bundles.formats.dicom.files import is_dicom
 from bundles.formats.images import image_stem
 
+_PREDICTION_WORD = re.compile(
+    rf"(?:^|{GAP}(?<![^\W_]))(?:pred|preds|prediction|predicted|output|result)(?:$|[\s_.\-]+)", re.IGNORECASE
+)
 
-def find_predictions(given: Path) -> list[Case]:
-    path = existing(given)
+
+def find_pairs(predictions: Path, references: Path) -> tuple[list[tuple[Case, Case | None]], list[Case]]:
+    """Each reference with its prediction, and the predictions that have no reference."""
+    found, true = _predictions(existing(predictions)), _references(existing(references), existing(predictions))
+    if len(found) == len(true) == 1 and predictions.is_file() and references.is_file():
+        return [(_with_bare_id(true[0]), found[0])], []
+    # A whole name that both sides have is an id, even if a word in it means label, as in gt_01.
+    whole = {case.id.casefold() for case in found} & {case.id.casefold() for case in true}
+    true = checked_ids([case if case.id.casefold() in whole or case.sources else _with_bare_id(case) for case in true])
+    known = {case.id.casefold() for case in true}
+    named = checked_ids([case if case.id.casefold() in known else _with_bare_id(case) for case in found])
+    by_id = {case.id.casefold(): case for case in named}
+    pairs = [(case, by_id.pop(case.id.casefold(), None)) for case in true]
+    if not any(match for _, match in pairs):
+        raise Refusal(
+            f"no prediction has the name of a reference: the first are {named[0].id} and {true[0].id}. "
+            "Name each prediction CASE.nii.gz."
+        )
+    return pairs, list(by_id.values())
+
+
+def _predictions(path: Path) -> list[Case]:
     if path.is_dir() and _is_dataset(path):  # masks may have been written beside their scans
-        ours = [_mask_case(*found) for found in image_files(path) if is_our_mask(found[2]) and found[0] == path]
-        return checked_ids(ours) or find_references(path)
+        ours = [
+            Case(stem, label=file) for folder, stem, file in image_files(path) if folder == path and is_our_mask(file)
+        ]
+        return ours or [replace(case, sources=()) for case in _labelled(path)]
     # nnU-Net leaves its dataset.json among its predictions. One further up describes the references only.
     own = path / DECLARATION_FILE
-    scheme = Declaration.read(own).scheme() if own.is_file() else None
+    scheme = Declaration.read(own).scheme(of_predictions=True) if own.is_file() else None
     return [replace(case, declared_scheme=scheme) for case in _masks_in(path)]
 
 
-def find_references(given: Path, predictions: Path | None = None) -> list[Case]:
-    """`predictions` may lie inside the references' folder."""
-    path = existing(given)
+def _references(path: Path, predictions: Path) -> list[Case]:
     if _is_dataset(path):
-        return _some([case for case in find_cases(path) if case.is_labelled], path)
-    inside = predictions is not None and path in existing(predictions).parents
-    cases = _masks_in(path, existing(predictions) if predictions and inside else None)
+        return _labelled(path)
+    cases = _masks_in(path, skip=predictions if path in predictions.parents else None)
     return [replace(case, declared_scheme=_declared(case)) for case in cases]
+
+
+def _labelled(path: Path) -> list[Case]:
+    return _some([case for case in find_cases(path) if case.is_labelled], path)
 
 
 def _is_dataset(path: Path) -> bool:
@@ -45,17 +73,23 @@ def _is_dataset(path: Path) -> bool:
 
 
 def _masks_in(path: Path, skip: Path | None = None) -> list[Case]:
-    if path.is_dir():
-        segs = ((path, found.stem, found) for found in sorted(path.glob("[!.]*.dcm")))
-        files = list(image_files(path)) or list(segs)
-    else:
-        files = [(path.parent, image_stem(path) or path.stem, path)]
-    return _some(checked_ids([_mask_case(*found) for found in files if skip not in found[2].parents]), path)
+    """Each has its file's whole name as its id."""
+    if not path.is_dir():
+        return [Case(image_stem(path) or path.stem, label=path)]
+    files = [(stem, file) for _, stem, file in image_files(path)] or [
+        (each.stem, each) for each in sorted(path.glob("[!.]*.dcm"))
+    ]
+    return _some([Case(stem, label=file) for stem, file in files if skip not in file.parents], path)
 
 
-def _mask_case(folder: Path, stem: str, path: Path) -> Case:
-    name = parse_name(stem)
-    return Case((name.before or name.after or folder.name) if name and name.role == LABEL else stem, label=path)
+def _with_bare_id(case: Case) -> Case:
+    """Without the word for a label or a prediction. If nothing is left, the id is the folder's name."""
+    if not isinstance(case.label, Path) or case.id != (image_stem(case.label) or case.label.stem):
+        return case
+    name, bare = parse_name(case.id), _PREDICTION_WORD.sub("", case.id, count=1)
+    if name and name.role == LABEL and (name.before or bare == case.id):
+        bare = _PREDICTION_WORD.sub("", name.before or name.after, count=1)
+    return replace(case, id=bare.strip(TRIM) or case.label.parent.name)
 
 
 def _declared(case: Case) -> LabelScheme | None:

@@ -14,8 +14,8 @@ from bundles.core.errors import Refusal
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import NUMBERED, STACK, Exam
 from bundles.finding.case import Case
-from bundles.finding.folders import NUMBERED_NAME
 from bundles.finding.names import LABEL, parse_name
+from bundles.finding.roles import NUMBERED_NAME
 from bundles.finding.series.exports import case_in_row, visits_under
 from bundles.finding.series.visit import Visit
 from bundles.formats.images import image_stem
@@ -135,6 +135,8 @@ def _series_or_path(base: Path, cell: str) -> str | Path:
 
 
 def exams_in_datalist(path: Path, content: Any) -> list[Exam]:
+    if isinstance(content, dict) and isinstance(content.get("dataset"), dict):
+        return _exams_by_id(path, content["dataset"])
     sections = content if isinstance(content, dict) else {"training": content}
     exams = []
     for section, held_out in DATALIST_SECTIONS.items():
@@ -145,6 +147,20 @@ def exams_in_datalist(path: Path, content: Any) -> list[Exam]:
             except Refusal as refusal:
                 raise Refusal(f"{path}: entry {number} of {section}: {refusal}") from None
             exams[-1].held_out = held_out
+    return exams
+
+
+def _exams_by_id(path: Path, entries: Mapping[str, Any]) -> list[Exam]:
+    """nnU-Net's own listing, whose images follow channel_names whatever they are called."""
+    exams = []
+    for case, entry in entries.items():
+        images, label = (entry.get("images"), entry.get("label")) if isinstance(entry, dict) else (None, None)
+        if not isinstance(images, list) or len(images) != len(NUMBERED):
+            raise Refusal(f'{path}: {case} must be {{"images": {len(NUMBERED)} paths, "label": a path}}.')
+        cells = dict(zip(NUMBERED, images, strict=True)) | ({LABEL: label} if label else {})
+        exams.append(
+            Exam(case, path.parent, {role: [_located(path.parent, str(cell))] for role, cell in cells.items()})
+        )
     return exams
 
 

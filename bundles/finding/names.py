@@ -4,28 +4,44 @@ import re
 from dataclasses import dataclass
 
 from bundles.core.errors import Refusal
-from bundles.core.sequences import SEQUENCES
+from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 
 LABEL = "label"
+TRIM = " _.-"
 
-_GAP = r"[\s_.\-]*"
-_CONTRAST = r"(?:ce|gd|gad|gado|gadolinium|km|post|postgd|postgad|postcontrast|contrast)"
-_NO_CONTRAST = rf"(?:pre|non?|without|wo){_GAP}(?:contrast|gd|gad|ce|c)|pre|native"
+GAP = r"[\s_.\-]*"
+# A word ends at anything but a letter or digit, and where a capital follows a small letter, as in brainTumorMask.
+_WORD = r"(?:(?<![^\W_])|(?-i:(?<=[a-z])(?=[A-Z])))(?:{})(?:(?![^\W_])|(?-i:(?<=[a-z])(?=[A-Z][a-z])))"
+
+
+def words(pattern: str) -> re.Pattern[str]:
+    return re.compile(_WORD.format(pattern), re.IGNORECASE)
+
+
+_PLANE = "ax|axi|axial|tra|transversal|sag|sagittal|cor|coronal"
+SERIES_WORDS = rf"{_PLANE}|[23]d|mp{GAP}rage|mpr|f?spgr|bravo|t[sf]e|fse|se|spc|space|cube|tirm|iso"
+_AGENT = r"(?:ce|gd|gad|gado|gadolinium|km|mdc|contrast|contraste|contrasted|enhanced)"
+_AFTER = rf"(?:post(?!{GAP}(?:op|surg|proc|rad|treat))(?:{GAP}{_AGENT})?|{_AGENT})"
+_WITHOUT = rf"(?:pre|non?|un|without|w{GAP}o|ohne|sans|sin|senza)"
+_BEFORE = rf"{_WITHOUT}{GAP}(?:{_AGENT}|c)|pre(?!{GAP}(?:op|surg|proc))|nati(?:ve?|f)"
+_LABEL_WORD = r"seg|segm|segmentations?|dseg|labels?|mask"
 _SPELLINGS = {  # where two start at the same place, the earlier wins
-    "FLAIR": rf"(?:t2w?{_GAP})?flair|t2f",
-    "T1c": rf"t1w?[\s_.\-+]*(?:{_CONTRAST}|c)(?:{_GAP}{_CONTRAST})*|(?:ce|gd|gad){_GAP}t1w?",
-    "T1": rf"t1[wn]?(?:{_GAP}(?:{_NO_CONTRAST}))?",
+    "T1c": rf"t1w?[\s_.\-+]*(?:{_AFTER}|c(?!-(?![^\W_])))(?:{GAP}{_AFTER})*|(?:ce|gd|gad){GAP}t1w?|ct1",
+    "T1": rf"t1[wn]?(?:{GAP}flair)?(?:{GAP}(?:{_BEFORE}))?",
+    "FLAIR": rf"(?:t2w?(?:{GAP}(?:{SERIES_WORDS}))*{GAP})?(?:flair|dark{GAP}fluid)|t2f",
     "T2": r"t2w?",
-    "brain": rf"brain{_GAP}(?:mask|seg)",
-    LABEL: rf"(?:tumou?r{_GAP})?(?:seg|segm|segmentation|dseg|labels?|mask|truth|gt)",
+    LABEL: rf"(?:(?:tumou?r|lesion){GAP})?(?:{_LABEL_WORD})|(?:ground{GAP})?truth|gt|glistrboost",
 }
-_WORD = r"(?<![^\W_])(?:{})(?![^\W_])"
-_ROLE = re.compile(_WORD.format("|".join(f"(?P<{role}>{text})" for role, text in _SPELLINGS.items())), re.IGNORECASE)
-_LATER_CONTRAST = re.compile(rf"{_WORD.format(_CONTRAST)}|\+c(?![^\W_])", re.IGNORECASE)
-_LATER_NO_CONTRAST = re.compile(_WORD.format(_NO_CONTRAST), re.IGNORECASE)
-_BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^_]+)*)_(T1w|T2w|FLAIR|dseg|mask)", re.IGNORECASE)
-_BRAIN_MASK = re.compile(_WORD.format(rf"(?:brain|bet){_GAP}mask|mask{_GAP}brain"), re.IGNORECASE)
-_TRIM = " _.-"
+_ROLE = words("|".join(f"(?P<{role}>{text})" for role, text in _SPELLINGS.items()))
+_WEAKER_ROLE = words(rf"(?P<FLAIR>fla|flr|fl)|(?P<T1>mp{GAP}rage|f?spgr|bravo)")  # where no other word names one
+# As in flair_to_t1, where the T1 is only what it was registered to.
+_TARGET = words(rf"(?:to|in|on|onto|reg|reg{GAP}to|coreg|space){GAP}(?:t1|t2|ct1|flair)[a-z]{{0,2}}")
+_LATER_AFTER, _LATER_BEFORE = re.compile(rf"{words(_AFTER).pattern}|\+c(?![^\W_])", re.IGNORECASE), words(_BEFORE)
+_BRAIN_MASK = words(rf"(?:brain|bet|skull{GAP}strip\w*){GAP}(?:mask|seg|segmentation)|mask{GAP}brain")
+_OTHER_MASK = words(r"parenchyma|aseg|aparc|synthseg|csf|gm|wm|ventricles?|tissues?|head|face|deface\w*")
+_DERIVED = words(rf"sub(?!{GAP}\d{{1,6}}(?!\d))|subtract[a-z]+|diff|minus|map|star|gre|swi|mip|phase|ph|real|imaginary")
+_BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^_]+)*)_([^\W_]+)", re.IGNORECASE)
+_BIDS_ROLES = {"t1w": PLAIN, "t2w": "T2", "flair": "FLAIR", "dseg": LABEL, "mask": LABEL}
 
 
 @dataclass(frozen=True)
@@ -37,33 +53,52 @@ class ParsedName:
 
 def parse_name(stem: str) -> ParsedName | None:
     """Finds the last whole word that names a sequence or a label, so `t1_study_t1ce` is a T1c."""
-    if bids := _BIDS.fullmatch(stem):
+    if (bids := _BIDS.fullmatch(stem)) and (bids[2] or bids[3].lower() in _BIDS_ROLES):
         return _parse_bids(*bids.groups())
-    matches = list(_ROLE.finditer(stem))
-    if not matches or matches[-1].lastgroup == "brain":
+    masked = _TARGET.sub(lambda match: "_" * len(match[0]), stem)
+    matches = list(_ROLE.finditer(masked)) or list(_WEAKER_ROLE.finditer(masked)) or list(_ROLE.finditer(stem))
+    if not matches or names_brain_mask(stem):
         return None
     match = matches[-1]
-    role, after = str(match.lastgroup), stem[match.end() :]
-    if role == "T1" and _LATER_CONTRAST.search(after) and not _LATER_NO_CONTRAST.search(match[0] + after):
-        role = "T1c"
-    before = stem[: match.start()].strip(_TRIM)
-    if role == LABEL and (drawn_on := parse_name(before)) and not drawn_on.after:  # as in case_flair_seg
-        before = drawn_on.before
-    return ParsedName(role, before, after.strip(_TRIM))
+    role, before, after = str(match.lastgroup), stem[: match.start()].strip(TRIM), stem[match.end() :]
+    if role == LABEL:
+        return None if _OTHER_MASK.search(f"{before[-12:]}_{after}") else _label_name(before, after.strip(TRIM))
+    if _DERIVED.search(after) or after.startswith("*"):
+        return None
+    if role == PLAIN and _LATER_AFTER.search(after) and not _LATER_BEFORE.search(f"{match[0]}{after}"):
+        role = CONTRAST
+    return ParsedName(role, before, after.strip(TRIM))
+
+
+def _label_name(before: str, after: str) -> ParsedName:
+    drawn_on = parse_name(before)  # as in case_flair_seg
+    return ParsedName(LABEL, drawn_on.before if drawn_on and not drawn_on.after else before, after)
 
 
 def names_brain_mask(stem: str) -> bool:
     return bool(_BRAIN_MASK.search(stem))
 
 
+def names_extra(stem: str) -> bool:
+    """An image that a word shows to be no scan of ours and no tumour's label, such as a subtraction."""
+    return parse_name(stem) is None and bool(_ROLE.search(stem) or _BIDS.fullmatch(stem))
+
+
 def _parse_bids(case: str, entities: str, suffix: str) -> ParsedName | None:
-    entities = entities.lower()
-    role = {"t1w": "T1", "t2w": "T2", "flair": "FLAIR"}.get(suffix.lower(), LABEL)
-    if role == LABEL and re.search(r"-(brain|aseg|aparc)", entities):
+    values = dict(entity.split("-", 1) for entity in entities.lower().split("_")[1:])
+    role = _BIDS_ROLES.get(suffix.lower())
+    if role is None or values.get("part", "mag") != "mag":
         return None
-    if role == "T1" and re.search(r"_ce-(?!(none|no|pre|native)(_|$))", entities):
-        role = "T1c"
-    return ParsedName(role, case, "")
+    if role == LABEL and re.search(r"-(brain|aseg|aparc|gm|wm|csf|deface)", entities.lower()):
+        return None
+    if role == PLAIN:
+        said = " ".join(values.get(name, "") for name in ("acq", "rec", "desc"))
+        is_after = re.search(r"post(?!op|surg)|gad|gd|contrast|\bce\b", said) and not re.search(
+            r"pre|non?(gad|c)", said
+        )
+        has_agent = values.get("ce", "none") not in ("none", "no", "false", "pre", "native")
+        role = CONTRAST if has_agent or is_after else PLAIN
+    return ParsedName(role, case, entities.strip(TRIM))
 
 
 def parse_order(names: object) -> tuple[str, ...]:

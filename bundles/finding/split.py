@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -44,10 +44,9 @@ class Split:
         return hashlib.sha256(f"{self.seed}:{patient}".encode(errors="replace")).digest()
 
 
-def with_twins_joined(cases: Sequence[Case], fingerprints: Sequence[str]) -> list[Case]:
-    """Makes one patient of any who share a scan, as when two BraTS editions lie in one folder."""
+def with_twins_joined(cases: Sequence[Case], twins: Iterable[tuple[int, int]]) -> list[Case]:
+    """Makes one patient of each pair of places in `cases`, as when two BraTS editions lie in one folder."""
     patients = DisjointSet(case.patient for case in cases)
-    first_with: dict[str, str] = {}
-    for case, fingerprint in zip(cases, fingerprints, strict=True):
-        patients.merge(case.patient, first_with.setdefault(fingerprint, case.patient))
+    for first, second in twins:
+        patients.merge(cases[first].patient, cases[second].patient)
     return [replace(case, declared_patient=min(patients.subset(case.patient))) for case in cases]

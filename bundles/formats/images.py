@@ -6,20 +6,32 @@ from types import ModuleType
 
 from bundles.core.errors import Refusal, about
 from bundles.core.extras import needing_raw_extra
-from bundles.formats import nifti
 from bundles.formats.dicom.files import DicomFile, is_dicom
 from bundles.formats.dicom.series import DicomSeries
 from bundles.formats.image_file import Header, ImageFile
 
-IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
+READERS = {
+    **dict.fromkeys((".nii.gz", ".nii"), "nifti"),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk_formats"),
+    **dict.fromkeys((".hdr", ".mgz", ".mgh"), "nibabel_formats"),
+}
+IMAGE_SUFFIXES = tuple(READERS)
+UNSUPPORTED_SUFFIXES = (".mnc", ".mnc.gz", ".par", ".head", ".vtk", ".mif", ".gipl", ".nii.bz2", ".nii.zst", ".hdr.gz")
+VOXEL_SUFFIXES = (".img", ".raw", ".raw.gz", ".zraw")  # beside a header that is a file of its own
 
 Source = Path | DicomSeries
 
 
 def image_stem(path: Path) -> str | None:
     """The name without its image suffix, or None for any other file."""
-    suffix = next((suffix for suffix in IMAGE_SUFFIXES if path.name.lower().endswith(suffix)), None)
+    suffixes = (*IMAGE_SUFFIXES, *UNSUPPORTED_SUFFIXES)
+    suffix = next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), None)
     return path.name[: -len(suffix)] if suffix else None
+
+
+def voxel_files(header: Path) -> list[Path]:
+    is_detached = header.suffix.lower() in (".hdr", ".nhdr", ".mhd")
+    return [path for suffix in VOXEL_SUFFIXES if is_detached and (path := header.with_suffix(suffix)).is_file()]
 
 
 def read_header(path: Path) -> Header:
@@ -49,7 +61,9 @@ def read_image(source: Source) -> ImageFile:
 
 def _reader(path: Path) -> ModuleType:
     if not path.is_file():
-        raise Refusal("there is no such file. Correct the path.")
-    if image_stem(path) is None:
+        raise Refusal(
+            "it is a link to nothing. Mend it." if path.is_symlink() else "there is no such file. Correct the path."
+        )
+    if not (module := next((name for suffix, name in READERS.items() if path.name.lower().endswith(suffix)), None)):
         raise Refusal(f"its format is not supported. Convert it to one of {', '.join(IMAGE_SUFFIXES)}.")
-    return import_module("bundles.formats.itk_formats") if path.suffix.lower() in (".nrrd", ".mha") else nifti
+    return import_module(f"bundles.formats.{module}")  # ITK takes seconds to load

@@ -1,6 +1,7 @@
 """NRRD and MHA through ITK, which takes seconds to load: import this module only when a file needs it."""
 
 import re
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,9 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from bundles.core.grid import LPS_TO_RAS, Volume
-from bundles.formats.image_file import Header, ImageFile, checked_grid, count_channels, no_orientation, unreadable
+from bundles.formats.image_file import Header, ImageFile, checked_grid, count_channels, unreadable
+from bundles.formats.images import voxel_files
+from bundles.formats.nrrd_header import millimetres_per_unit, read_fields, with_segments
 
 DESCRIPTION_KEY = "bundles_stamp"
 
@@ -29,19 +32,21 @@ def read_image(path: Path) -> ImageFile:
     with _opened(path) as header:
         shape = _shape(header)
         channels = count_channels(shape)
-        if path.suffix.lower() == ".nrrd" and not header.GetMetaDataDictionary().HasKey("NRRD_space"):
-            raise no_orientation()
+        fields = read_fields(path) if _is_nrrd(path) else {}
+        unit = millimetres_per_unit(fields) if _is_nrrd(path) else 1
         axes = np.array([np.multiply(header.GetDirection(axis)[:3], header.GetSpacing(axis)) for axis in range(3)])
-        grid = checked_grid(shape, LPS_TO_RAS @ from_matvec(axes.T, [header.GetOrigin(axis) for axis in range(3)]))
+        origin = np.array([header.GetOrigin(axis) for axis in range(3)])
+        grid = checked_grid(shape, LPS_TO_RAS @ from_matvec(unit * axes.T, unit * origin))
 
         # A list axis needs a VectorImage, and a fourth spatial axis a 4D image.
         is_vector = header.GetNumberOfComponents() > 1
         kind = itk.VectorImage[itk.F, 3] if is_vector else itk.Image[itk.F, 4 if channels > 1 else 3]
-        reader = itk.ImageFileReader[kind].New(FileName=str(path), ImageIO=header)
+        reader = itk.ImageFileReader[kind].New(FileName=header.GetFileName(), ImageIO=header)
         reader.Update()
         data = itk.array_from_image(reader.GetOutput())
         data = data.transpose(2, 1, 0, 3) if is_vector else data.T
-        return ImageFile(data.reshape((*shape[:3], channels)), grid, _description(header))
+        data, segments = with_segments(data.reshape((*shape[:3], channels)), fields)
+        return ImageFile(data, grid, _description(header), segments=segments)
 
 
 def as_nrrd(volume: Volume, description: str) -> bytes:
@@ -65,15 +70,31 @@ def _description(header: Any) -> str:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    with _lazy_loading:
-        header = itk.NrrdImageIO.New() if path.suffix.lower() == ".nrrd" else itk.MetaImageIO.New()
-        header.SetFileName(str(path))
+    with _lazy_loading, _under_plain_name(path) as name:
+        header = itk.NrrdImageIO.New() if _is_nrrd(path) else itk.MetaImageIO.New()
+        header.SetFileName(name)
         try:
             header.ReadImageInformation()
             yield header
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             # ITK quotes the header, which may name a patient, and this reason goes into reports.
             raise unreadable(re.sub(r'".*"', '"…"', str(error).strip().splitlines()[-1])) from None
+
+
+def _is_nrrd(path: Path) -> bool:
+    return path.suffix.lower() in (".nrrd", ".nhdr")
+
+
+@contextmanager
+def _under_plain_name(path: Path) -> Iterator[str]:
+    """On Windows, ITK cannot open a path that is not ASCII. It gets a copy on every system, so that this is tested."""
+    if str(path).isascii():
+        yield str(path)
+        return
+    with TemporaryDirectory() as folder:
+        for voxels in voxel_files(path):
+            shutil.copy(voxels, folder)
+        yield str(shutil.copy(path, Path(folder, f"image{path.suffix.lower()}")))
 
 
 def _shape(header: Any) -> list[int]:

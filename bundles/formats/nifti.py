@@ -27,7 +27,7 @@ def read_header(path: Path) -> Header:
         header = _header(file)
         channels, grid = count_channels(header.get_data_shape()), None
         with suppress(Refusal):  # which reading the image will give
-            grid, _ = _grid(header)
+            grid, _ = placed(header)
         return Header(channels, _description(header), grid)
 
 
@@ -38,10 +38,11 @@ def read_image(path: Path) -> ImageFile:
         channels = count_channels(shape)
         if dtype.kind not in "iuf":
             raise ValueError("its voxels are colours or complex numbers")
-        if not header.single_vox_offset <= header.get_data_offset() <= MAX_EXTRA_BYTES:
+        offset = header.get_data_offset() or header.single_vox_offset  # some writers leave it at 0
+        if not header.single_vox_offset <= offset <= MAX_EXTRA_BYTES:
             raise ValueError("its voxels start at an impossible offset")
-        grid, warnings = _grid(header)
-        file.seek(header.get_data_offset())
+        grid, warnings = placed(header)
+        file.seek(offset)
         expected = math.prod(shape) * dtype.itemsize
         voxels = file.read(expected)
         if len(voxels) < expected:
@@ -84,7 +85,7 @@ def _description(header: nib.Nifti1Header) -> str:
     return header["descrip"].item().decode("ascii", "replace")
 
 
-def _grid(header: nib.Nifti1Header) -> tuple[Grid, tuple[str, ...]]:
+def placed(header: nib.Nifti1Header) -> tuple[Grid, tuple[str, ...]]:
     """The one rule: a coded sform, else a coded qform, converted to millimetres."""
     (sform, _), (qform, _) = header.get_sform(coded=True), header.get_qform(coded=True)
     if sform is None and qform is None:

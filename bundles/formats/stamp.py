@@ -35,4 +35,4 @@ class Stamp:
 
 
 def voxel_checksum(stored: np.ndarray) -> int:
-    return zlib.crc32(stored.tobytes(order="F"))
+    return zlib.crc32(stored.astype(np.uint8, copy=False).tobytes(order="F"))

@@ -20,6 +20,7 @@ from bundles.core.labels import TISSUE_NAMES
 from bundles.inference.sliding_window import BrainInferer, with_flips
 from bundles.inference.votes import Vote, as_vote
 from bundles.models.weights import Weights
+from bundles.preparing.coverage import coverage_warnings
 from bundles.runtime.devices import autocast
 from bundles.transforms.placement import Item, grid_of, moved
 from bundles.transforms.restoring import UndoPreprocessingd, on_grid_of
@@ -88,7 +89,8 @@ def predict(members: list[Member], item: Item) -> Item:
             votes += flips or [as_vote(own["pred"].numpy())]
         item["pred"] = on_grid_of(scan, total / len(members))
     seen = any(member.weights and member.weights.have_seen(case.patient, scan.fingerprint) for member in members)
-    return first.halves[1](item | {"votes": votes, "trained_on": seen})
+    item = first.halves[1](item | {"votes": votes, "trained_on": seen})
+    return item | {"scan": item["scan"].warned(*coverage_warnings(item["scan"], tissues_in(item)))}
 
 
 def tissues_in(item: Item) -> Volume:

@@ -16,10 +16,10 @@ from bundles.models.config import Config, is_literal, needed_for, plain_copy
 from bundles.models.layout import CODE_ROOT, METADATA_FILE
 from bundles.models.scripts import scripts_digest
 from bundles.models.settings import checked_settings
-from bundles.models.slips import check_command_line, check_near_misses, check_run_id
+from bundles.models.slips import check_command_line, check_near_misses, check_not_sampling_by_dropout, check_run_id
 from bundles.runtime.devices import checked_device
 from bundles.runtime.memory import keep_freed_memory
-from bundles.runtime.processes import join_processes
+from bundles.runtime.processes import together
 from bundles.version import __version__
 
 MAX_EPOCHS = "train#trainer#max_epochs"
@@ -48,6 +48,7 @@ class Launch:
             self.config["epochs"], self.config["train"]["trainer"]["max_epochs"] = epochs, "@epochs"
         with exit_on_refusal() if workflow else nullcontext():
             _check_version(written_by)
+            check_not_sampling_by_dropout()
             self.settings = self._checked(parser)
             if workflow:
                 check_run_id(self.config, workflow.run_id)
@@ -84,9 +85,8 @@ class Launch:
 
     def run(self, engine: Any) -> None:
         """Runs an engine as a command: the process is its own, and a refusal ends it with a message."""
-        with exit_on_refusal():
+        with exit_on_refusal(), together(engine.state.device):
             keep_freed_memory()
-            join_processes(engine.state.device)
             engine.run()
 
 

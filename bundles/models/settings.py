@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import scheme_named
+from bundles.core.labels import SCHEMES, scheme_named
 from bundles.finding.names import parse_order
 from bundles.finding.split import FOLDS
 from bundles.preparing.hardships import HARDSHIPS
@@ -55,7 +55,7 @@ SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("dropout", "drop_path", "skip_dropout", "min_part_probability"), Rate),
     **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
     "labels": SchemeName | None,
-    "output_labels": SchemeName,
+    "output_labels": Annotated[Literal[*SCHEMES], BeforeValidator(lambda name: scheme_named(name).name)],
     "sequence_order": Annotated[tuple[str, ...], BeforeValidator(parse_order)] | None,
     "roi_size": Annotated[tuple[Side, Side, Side], BeforeValidator(_sides)],
     "overlap": Annotated[float, Field(ge=0, le=0.9)],

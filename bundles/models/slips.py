@@ -1,7 +1,8 @@
-"""Slips that `monai.bundle run` lets through without a word."""
+"""Slips that `monai.bundle run` and MONAI Label let through without a word."""
 
 import argparse
 import difflib
+import inspect
 import logging
 import re
 import sys
@@ -35,6 +36,21 @@ def check_run_id(config: Config, run_id: str) -> None:
     if isinstance(part, dict) and (not target_of(part) or target_of(part).startswith(("bundles.", "shared_networks."))):
         names = [name for name, value in config.items() if value == "@run"]
         raise Refusal(f"{run_id} is a part of the config, and runs nothing. Did you mean `run {names[-1]}`?")
+
+
+def check_not_sampling_by_dropout() -> None:
+    """MONAI Label would take the values of our label maps for probabilities, and rank cases by nonsense."""
+    frame = inspect.currentframe()
+    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != (
+        "monailabel.tasks.infer.bundle",
+        "__init__",
+    ):
+        frame = frame.f_back
+    if frame and frame.f_locals.get("dropout"):
+        raise Refusal(
+            "MONAI Label's epistemic_model cannot rank cases with this bundle, so start the server without it. "
+            "To find the least certain cases, sort the volumes.csv of python -m bundles segment by confidence."
+        )
 
 
 def check_near_misses(config: Config) -> None:

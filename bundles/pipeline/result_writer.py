@@ -3,12 +3,14 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ignite.engine import Events
 
 from bundles.core.errors import Refusal, working_on
 from bundles.finding.case import Case
+from bundles.finding.sharing import shareable
 from bundles.formats.files import digest_of, given_or_timestamped
 from bundles.formats.stamp import VOLUMES_TABLE
 from bundles.inference.ensemble import tissues_in
@@ -101,7 +103,7 @@ class ResultWriter:
         scan, reference = self._with_reference(item["case"], item["scan"])
         return CaseResult(
             case=item["case"],
-            scan=scan,
+            scan=replace(scan, warnings=tuple(shareable(warning, item["case"]) for warning in scan.warnings)),
             tissues=tissues_in(item),
             scheme=self.output_labels,
             weights=self._weights,
@@ -114,10 +116,11 @@ class ResultWriter:
 
     def _with_reference(self, case: Case, scan: Scan) -> tuple[Scan, LabelMap | None]:
         """A label map that nobody asked to have scored is shown if it can be, and never costs the case its mask."""
-        if scan.label or not (self.report and case.label):
+        if scan.label or not (self.report and case.label) or case.label == self.folder.mask_path(case.id).absolute():
             return scan, scan.label
+        reader = self._dataset.reader
         try:
-            return scan, placed_label(case, self._dataset.reader.labels, scan)
+            return scan, placed_label(case, reader.labels, scan, reader.check_swaps)
         except Refusal as refusal:
             return scan.warned(f"the reference is not shown: {refusal}"), None
 
@@ -144,7 +147,7 @@ class ResultWriter:
         if self._dataset.with_label:
             with suppress(Refusal):  # the reference itself is at fault, and the case is already refused for it
                 reference = read_label_map(case, self._dataset.reader.labels)
-        save_refusal(self.folder, case.id, reason, reference)
+        save_refusal(self.folder, case.id, shareable(reason, case), reference)
 
     def _finish(self, engine: CaseEvaluator) -> None:
         self._wait()

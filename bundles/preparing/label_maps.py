@@ -8,11 +8,11 @@ import numpy as np
 
 from bundles.core.errors import Refusal, about
 from bundles.core.grid import Grid, Volume, bounding_box
-from bundles.core.labels import SCHEMES, LabelScheme, scheme_named
+from bundles.core.labels import DEFAULT_SCHEME, ENHANCING, SCHEMES, LabelScheme, scheme_named
 from bundles.finding.case import Case
 from bundles.finding.declarations import scheme_of_segments
-from bundles.formats.images import Source, read_image
-from bundles.formats.stamp import Stamp
+from bundles.formats.images import read_image
+from bundles.formats.stamp import Stamp, voxel_checksum
 
 ROUNDING_TOLERANCE = 0.01  # labels saved as scaled integers come back as 3.9999
 
@@ -25,6 +25,8 @@ class LabelMap:
     evidence: str
     stamp: Stamp | None
     warnings: tuple[str, ...]
+    stored: Volume  # the file's own values, cropped alike
+    is_certain: bool  # we wrote its numbering ourselves
 
     @property
     def whole(self) -> Volume:
@@ -32,12 +34,25 @@ class LabelMap:
         return Volume(self.tumour.on(self.grid), self.grid)
 
     @property
+    def is_binary(self) -> bool:
+        """It holds only the value 1, and only convention makes that necrosis or edema. Such a mask is an outline."""
+        is_assumed = not self.is_certain and self.scheme.name in SCHEMES and self.scheme.tissue_of.get(1) != ENHANCING
+        return bool(is_assumed and self.stored.data.size and self.stored.data.max() == 1)
+
+    @property
     def numbering(self) -> str:
         return f"{self.scheme.name} ({self.evidence})"
 
 
-def read_label_map(case: Case, scheme: str | None, given_by: str = "labels", setting: str = "labels") -> LabelMap:
-    """`scheme` is what the user declared with the option `given_by`. A refusal recommends the option `setting`."""
+class OnlyAnOutline(Refusal):
+    """A binary mask whose meaning nothing states. The case can be segmented, but not trained on or scored."""
+
+
+def read_label_map(
+    case: Case, scheme: str | None, is_prediction: bool = False, fallback: str | None = None
+) -> LabelMap:
+    """`scheme` is the user's word for this kind of file. A prediction that nothing else numbers takes `fallback`."""
+    setting = "prediction_labels" if is_prediction else "labels"
     if case.label_problem:
         raise Refusal(case.label_problem)
     if case.label is None:
@@ -49,18 +64,35 @@ def read_label_map(case: Case, scheme: str | None, given_by: str = "labels", set
         labelled = Volume(image.data[..., 0], image.grid)[bounding_box(image.data[..., 0] != 0)]
         values = _whole_values(labelled.data)
         stamp = Stamp.parse(image.description)
-        if named := image.segments and scheme_of_segments(image.segments):
-            found, evidence = named, "by the file's own names"
-        else:
-            found, evidence = _settle(case, values, stamp, scheme, given_by, setting)
+        is_certain = bool(stamp and stamp.checksum == voxel_checksum(np.nan_to_num(image.data)))
+        named = scheme_of_segments(image.segments) if image.segments else None
+        evidences = [
+            (named, "by the file's own names"),
+            (stamp and is_certain and stamp.scheme, "by the header's stamp"),
+            (scheme, f"by --{setting}"),
+            (stamp and stamp.scheme, "by the stamp in its header, which is older than its last edit"),
+            (case.declared_scheme, "by the dataset's declaration"),
+            (fallback, "by --labels"),
+            # Another tool keeps the id and numbers as it likes. So does an editor, for segments named otherwise.
+            (not is_prediction and not image.segments and _edition(case, values), "by the names and values"),
+            (not values and DEFAULT_SCHEME, "as it is empty"),
+        ]
+        given, evidence = next(((given, why) for given, why in evidences if given), (None, ""))
+        if not given:
+            kind = OnlyAnOutline if len(values) == 1 and not is_prediction else Refusal
+            raise kind(
+                f"it holds {_listed(values)}, and nothing says which tissue each value is. {_remedy(values, setting)}"
+            )
+        found = given if isinstance(given, LabelScheme) else scheme_named(given)
         if not found.allows(values):
             raise Refusal(
                 f"it holds {_listed(values)}, but {found.name} ({evidence}) has only "
                 f"{_listed(set(found.tissue_of))}. {_remedy(values, setting)}"
             )
-    tumour = Volume(found.to_tissues(np.rint(labelled.data).astype(np.uint8)), labelled.grid)
+    stored = Volume(np.rint(labelled.data).astype(np.uint8), labelled.grid)
+    tumour = Volume(found.to_tissues(stored.data), stored.grid)
     warnings = tuple(f"{case.label.name}: {warning}" for warning in image.warnings)
-    return LabelMap(tumour, image.grid, found, evidence, stamp, warnings)
+    return LabelMap(tumour, image.grid, found, evidence, stamp, warnings, stored, is_certain)
 
 
 def _whole_values(data: np.ndarray) -> set[int]:
@@ -70,27 +102,11 @@ def _whole_values(data: np.ndarray) -> set[int]:
     return {round(value) for value in values} - {0}
 
 
-def _settle(
-    case: Case, values: set[int], stamp: Stamp | None, scheme: str | None, given_by: str, setting: str
-) -> tuple[LabelScheme, str]:
-    if stamp:
-        return scheme_named(stamp.scheme), "by the header's stamp"
-    if scheme:
-        return scheme_named(scheme), f"by --{given_by}"
-    if case.declared_scheme:
-        return case.declared_scheme, "by the dataset's declaration"
+def _edition(case: Case, values: set[int]) -> str | None:
     # Converting to nnU-Net's or Decathlon's layout keeps the ids, and may renumber the labels as 1, 2, 3.
-    converted = isinstance(case.label, Path) and case.label.parent.name in ("labelsTr", "labelsTs") and 4 not in values
-    if not converted and (edition := _edition(case.id, [path for path, _ in case.sources], values)):
-        return SCHEMES[edition], "by the names and values"
-    if not values:
-        return SCHEMES["brats2023"], "as it is empty"
-    raise Refusal(
-        f"it holds {_listed(values)}, and nothing says which tissue each value is. {_remedy(values, setting)}"
-    )
-
-
-def _edition(case_id: str, scans: list[Source], values: set[int]) -> str | None:
+    if isinstance(case.label, Path) and case.label.parent.name in ("labelsTr", "labelsTs") and 4 not in values:
+        return None
+    case_id, scans = case.id, [source for source, _ in case.sources]
     if challenge := re.match(r"brats-(gli|ssa|men|met|ped)-\d+(?:-(\d+))?", case_id, re.IGNORECASE):
         cohort, timepoint = challenge[1].lower(), int(challenge[2] or 0)
         if cohort == "ped":  # 2023 and 2024 share names and give 1, 2 and 3 other meanings
@@ -105,8 +121,10 @@ def _edition(case_id: str, scans: list[Source], values: set[int]) -> str | None:
 
 def _remedy(values: set[int], setting: str) -> str:
     fitting = [scheme.name for scheme in SCHEMES.values() if scheme.allows(values)]
+    if len(values) == 1:
+        return f"If it is one tissue, name that, as in --{setting} {min(values)}=enhancing."
     if not fitting:
-        return "No known scheme has these values, so correct the file."
+        return f"No known scheme has these values. Spell them out, as in --{setting} 1=edema,2=enhancing."
     return f"Name its scheme with --{setting}. These fit: {', '.join(fitting)}."
 
 

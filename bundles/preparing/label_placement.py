@@ -6,6 +6,7 @@ import numpy as np
 
 from bundles.core.errors import Refusal, about
 from bundles.finding.case import Case
+from bundles.preparing.label_content import NOT_THREE_TISSUES, check_enhancement, check_shape
 from bundles.preparing.label_maps import LabelMap, read_label_map
 from bundles.preparing.scan import Scan
 
@@ -14,7 +15,7 @@ MAX_OUTSIDE_OUR_MASK = 0.25  # where we stripped the skull, the fault may be the
 MAX_SHARE_OF_BRAIN = 0.9
 
 
-def placed_label(case: Case, labels: str | None, scan: Scan) -> LabelMap:
+def placed_label(case: Case, labels: str | None, scan: Scan, check_swaps: bool) -> LabelMap:
     """It moves with the sequence that it was drawn on: the first whose lattice it shares, else the first it fits in."""
     label = read_label_map(case, labels)
     with about(case.label):
@@ -25,8 +26,17 @@ def placed_label(case: Case, labels: str | None, scan: Scan) -> LabelMap:
                 "Save it with the header of the scan that it was drawn on."
             )
         _, matrix = max(fitting, key=lambda placement: placement[0].steps_to(label.grid) is not None)
-        label = replace(label, tumour=label.tumour.moved(matrix), grid=label.grid.moved(matrix))
-        return _checked(label, scan) if label.tumour.data.size else label
+        moved = {name: getattr(label, name).moved(matrix) for name in ("tumour", "stored", "grid")}
+        label = replace(label, **moved)
+        if not label.tumour.data.size:
+            return label
+        label = _checked(label, scan)
+        if label.is_binary:
+            raise Refusal(NOT_THREE_TISSUES)
+        if check_swaps and not label.is_certain:
+            check_shape(label.stored, label.scheme)
+            check_enhancement(label.stored, label.scheme, scan)
+        return label
 
 
 def _checked(label: LabelMap, scan: Scan) -> LabelMap:

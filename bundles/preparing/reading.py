@@ -53,7 +53,7 @@ def read_scan(
             note = NO_CONTRAST if missing == CONTRAST else f"{missing} is missing"
             scan = replace(scan, image=image, brain=brain, missing=missing, warnings=(note, *scan.warnings))
         if with_label:
-            label = placed_label(case, labels, scan)
+            label = placed_label(case, labels, scan, check_swaps)
             scan = replace(scan, label=label).warned(*label.warnings)
     return scan
 

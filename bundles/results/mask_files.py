@@ -30,14 +30,14 @@ def encoded_mask(tissues: Volume, stamp: Stamp) -> tuple[bytes, Stamp]:
 
 def read_mask(path: Path, scheme: str | None = None) -> LabelMap:
     """`scheme` is for a mask whose editor dropped the stamp."""
-    return read_label_map(Case(path.name, label=path), scheme)
+    return read_label_map(Case(path.name, label=path), None, is_prediction=True, fallback=scheme)
 
 
 def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
     """The facts of the file as it is now, given those of the mask that was written there. None if it is not ours."""
     try:
         image = read_image(path)
-        stamp, checksum = Stamp.parse(image.description), voxel_checksum(np.nan_to_num(image.data).astype(np.uint8))
+        stamp, checksum = Stamp.parse(image.description), voxel_checksum(np.nan_to_num(image.data))
         if stamp and stamp.scan and (not known or (stamp != known.origin and stamp.checksum == checksum)):
             known = MaskFacts(str(stamp), "", {}, [*[SEEN_IN_TRAINING] * stamp.trained_on, NO_RECORD])
         if not known:

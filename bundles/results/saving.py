@@ -111,7 +111,9 @@ def _with_seg(mask: MaskFacts, result: CaseResult) -> tuple[MaskFacts, bytes | N
 def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFacts | None) -> None:
     case = result.case
     path, objection = folder.mask_path(case.id), None
-    if path.exists() and any(path.samefile(file) for file in case.files if file.exists()):
+    # A corrected mask may be its case's label, and is then kept like any edited mask. It cannot be its own reference.
+    inputs = [file for file in case.files if file.exists() and (file != case.label or result.reference or not earlier)]
+    if path.exists() and any(map(path.samefile, inputs)):
         objection = "is one of the inputs"
     elif path.exists() and not earlier:
         objection = "is not a mask that this command wrote"

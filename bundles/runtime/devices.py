@@ -1,18 +1,25 @@
 """Choosing a device, and the precision to compute in on it."""
 
+import logging
 import os
 
 import torch
 
 from bundles.core.errors import Refusal
 
+logger = logging.getLogger(__name__)
+
 FIRST_WITH_BFLOAT16 = (8, 0)  # compute capability
+DEVICE_TYPES = ("cpu", "cuda")  # nothing has been tried on any other, such as Apple's mps
 
 
 def default_device() -> torch.device:
-    """This process's GPU, or the CPU if there is none."""
+    """This process's GPU, or the CPU if there is none that works."""
     if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device = _own_gpu()
+        if not (fault := _fault_of(device)):
+            return device
+        logger.warning("Warning: %s, so the CPU is used. Install a PyTorch that supports this GPU", fault)
     return torch.device("cpu")
 
 
@@ -20,10 +27,29 @@ def checked_device(name: str | torch.device) -> torch.device:
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
-        raise Refusal(f"the setting device is {name!r}. Write cpu, cuda or cuda:N.") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        device = None
+    if device is None or device.type not in DEVICE_TYPES:
+        raise Refusal(f"the setting device is {name!r}. Write cpu, cuda or cuda:N.")
+    if device.type != "cuda":
+        return device
+    if (device.index or 0) >= torch.cuda.device_count():
         raise Refusal(f"the setting device is {name!r}. PyTorch sees {torch.cuda.device_count()} GPU(s) here.")
-    return default_device() if device.type == "cuda" and device.index is None else device
+    if fault := _fault_of(device := _own_gpu() if device.index is None else device):
+        raise Refusal(f"{fault}. Install a PyTorch that supports this GPU, or add --device cpu.")
+    return device
+
+
+def _own_gpu() -> torch.device:
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """PyTorch calls a GPU available even if it has no kernels for one that old."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        return f"PyTorch {torch.__version__} cannot compute on {device} ({str(error).splitlines()[0]})"
+    return None
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:

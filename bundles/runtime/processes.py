@@ -2,7 +2,8 @@
 
 import atexit
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -22,6 +23,16 @@ def join_processes(device: torch.device | str) -> None:
         if on_gpu:
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if on_gpu else "gloo", timeout=LONGEST_WAIT)
+
+
+@contextmanager
+def together(device: torch.device | str) -> Iterator[None]:
+    """The group is closed at exit only if the work went well. After a failure, NCCL would wait forever."""
+    join_processes(device)
+    if process_count() > 1:
+        atexit.unregister(dist.destroy_process_group)
+    yield
+    if process_count() > 1:
         atexit.register(dist.destroy_process_group)
 
 

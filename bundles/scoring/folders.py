@@ -1,13 +1,16 @@
 """Scores saved masks against references."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bundles.core.errors import Refusal, about
 from bundles.finding.case import Case
-from bundles.finding.label_files import find_predictions, find_references
+from bundles.finding.label_files import find_pairs
+from bundles.preparing.label_content import NOT_THREE_TISSUES, check_shape
 from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.scoring.numbering import Overlaps
 from bundles.scoring.sheet import CaseScores
 
 logger = logging.getLogger(__name__)
@@ -22,24 +25,22 @@ class Scored:
 
 
 def score_folders(
-    predictions: Path, references: Path, labels: str | None = None, prediction_labels: str | None = None
+    predictions: Path,
+    references: Path,
+    labels: str | None = None,
+    prediction_labels: str | None = None,
+    check_swaps: bool = True,
 ) -> Scored:
-    """A prediction that is absent or refused counts as missed."""
-    predicted = {case.id.casefold(): case for case in find_predictions(predictions)}
-    pairs = [(case, predicted.pop(case.id.casefold(), None)) for case in find_references(references, predictions)]
-    if len(pairs) == len(predicted) == 1 and predictions.is_file() and references.is_file():
-        pairs = [(pairs[0][0], predicted.popitem()[1])]
-    if not any(match for _, match in pairs):
-        raise Refusal(
-            f"no prediction has the name of a reference: the first are {next(iter(predicted.values())).id} and "
-            f"{pairs[0][0].id}. Name each prediction CASE.nii.gz."
-        )
-    scored = Scored()
+    """A prediction that is absent or refused counts as missed. A numbering that the masks contradict stops all."""
+    pairs, unpaired = find_pairs(predictions, references)
+    scored, schemes = Scored(), {}
+    overlaps: dict[str, Overlaps] = defaultdict(Overlaps)
     for case, match in pairs:
         reference = prediction = None
         try:
             with about(f"Case {case.id}"):
-                scored.references[case.id] = reference = read_label_map(case, labels)
+                reference = _read_reference(case, labels, check_swaps)
+                scored.references[case.id] = reference
                 prediction = match and _read_prediction(match, reference, labels, prediction_labels)
         except Refusal as refusal:
             scored.refusals.append(str(refusal))
@@ -47,18 +48,35 @@ def score_folders(
             known = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
             scored.scores.append(CaseScores.of(case.id, prediction.whole, reference, *known))
             scored.numberings.append(prediction.numbering)
+            if check_swaps and not prediction.is_certain:
+                overlaps[prediction.numbering].add(prediction, reference)
+                schemes[prediction.numbering] = prediction.scheme
         elif reference:
             scored.scores.append(CaseScores.of(case.id, None, reference))
-    if predicted:
-        logger.warning("No reference, so not scored: %s", ", ".join(case.id for case in predicted.values()))
+    filled = [reference for reference in scored.references.values() if reference.stored.data.size]
+    if filled and all(reference.is_binary for reference in filled):
+        raise Refusal(f"{pairs[0][0].label}, like every other reference: {NOT_THREE_TISSUES}")
+    for numbering, found in overlaps.items():
+        if objection := found.objection(schemes[numbering]):
+            raise Refusal(
+                f"the predictions were read as {numbering}, but {objection}. "
+                "If you have looked and the reading is right, add --check_swaps false."
+            )
+    if unpaired:
+        logger.warning("No reference, so not scored: %s", ", ".join(case.id for case in unpaired))
     return scored
 
 
+def _read_reference(case: Case, labels: str | None, check_swaps: bool) -> LabelMap:
+    reference = read_label_map(case, labels)
+    if check_swaps and not reference.is_certain and reference.stored.data.size:
+        with about(case.label):
+            check_shape(reference.stored, reference.scheme)
+    return reference
+
+
 def _read_prediction(case: Case, reference: LabelMap, labels: str | None, prediction_labels: str | None) -> LabelMap:
-    if labels and not prediction_labels and not case.declared_scheme:
-        prediction = read_label_map(case, labels, given_by="labels", setting="prediction_labels")
-    else:
-        prediction = read_label_map(case, prediction_labels, given_by="prediction_labels", setting="prediction_labels")
+    prediction = read_label_map(case, prediction_labels, is_prediction=True, fallback=labels)
     if not prediction.grid.nests_with(reference.grid):
         raise Refusal(
             f"{case.label} does not line up with its reference: it has {prediction.grid}, and the reference "

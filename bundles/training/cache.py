@@ -25,9 +25,10 @@ from bundles.finding.discovery import as_case
 from bundles.formats.files import digest_of, read_json, write_bytes, write_json
 from bundles.models.launch import Launch
 from bundles.preparing.reader import ScanReader
+from bundles.training.likeness import signature
 from bundles.transforms.placement import Item, brain_of, check_placement, grid_of
 
-PARTS = ("image", "label", "brain", "centres", "survey")
+PARTS = ("image", "label", "brain", "centres", "survey", "signature")
 CENTRES_PER_TISSUE, SURVEYED_VOXELS = 500, 4000
 MAX_READERS = 8
 FLOAT16_LIMIT = 6e4
@@ -45,6 +46,7 @@ class CachedCase:
 
         "image" is (4, X, Y, Z), and "label" and "brain" are (X, Y, Z). "centres" is (tissue, n, 3) voxels of the brain
         and then of each tissue that is there. "survey" is (3 + 4, n): voxels of the brain, and their intensities.
+        "signature" recognises the brain in another scan.
         """
         return np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r")
 
@@ -107,7 +109,9 @@ def _store(stem: Path, item: Item) -> None:
     surveyed = np.unravel_index(random.choice(np.flatnonzero(brain), SURVEYED_VOXELS), brain.shape)
     survey = np.concatenate([surveyed, image[:, *surveyed]], dtype=np.float32)
     stored = torch.as_tensor(image).to(torch.float16 if np.abs(image).max() < FLOAT16_LIMIT else torch.float32).numpy()
-    for part, array in zip(PARTS, (stored, label, brain, np.array(centres, np.int16), survey), strict=True):
+    for part, array in zip(
+        PARTS, (stored, label, brain, np.array(centres, np.int16), survey, signature(scan)), strict=True
+    ):
         buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(array))
         write_bytes(stem.with_suffix(f".{part}.npy"), buffer.getbuffer())

@@ -1,11 +1,9 @@
 """Opens a run's folder before the first step, and closes it after the last."""
 
 import logging
-import shlex
 import shutil
 import textwrap
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import Any
 
 import torch
@@ -14,14 +12,17 @@ from ignite.engine import Events
 
 from bundles.core.errors import Refusal
 from bundles.finding.case import LazyCases
+from bundles.finding.patients import describe_grouping
 from bundles.finding.split import Split, with_twins_joined
-from bundles.formats.files import PARTIAL_PATTERN, write_bytes, write_json
+from bundles.formats.files import PARTIAL_PATTERN, read_json, write_bytes, write_json
+from bundles.formats.quoting import quoted
 from bundles.models.config import references
 from bundles.models.layout import LOGGING_FILE, SPLIT_FILE
 from bundles.models.scripts import script_files
 from bundles.models.templates.standard import LOGGING
 from bundles.runtime.processes import on_first_process, process_count, rank
 from bundles.training.cache import CachedCase
+from bundles.training.likeness import alike
 from bundles.training.run import Run
 from bundles.training.trainer import Trainer
 
@@ -50,23 +51,28 @@ class FolderKeeper(ABC):
         entries = on_first_process(lambda: run.training.cache.prepare(items, run.cache_folder))
         run.training.entries, run.validation.entries = entries[:count], entries[count:]
         if isinstance(run.training.data, LazyCases):  # the split is ours, and not one that the caller gave
-            self._keep_twins_together(entries)
+            self._settle_split(entries)
         on_first_process(run.check_same_cases if on_first_process(lambda: run.has_checkpoint) else self._begin)
         if rank() == 0:
             sizes = len(run.training), len(run.validation)
             logger.info("Training on %d case(s) and validating on %d, into %s", *sizes, path)
             _warn_about(run.training.entries, run.validation.entries)
 
-    def _keep_twins_together(self, entries: list[CachedCase]) -> None:
-        """Only now that the scans are read can one under two ids be kept from both training and validating."""
-        run, by_id = self.run, {entry.case.id: entry for entry in sorted(entries, key=lambda entry: entry.case.id)}
-        fingerprints = [entry.fingerprint for entry in by_id.values()]
-        if len(set(fingerprints)) < len(entries):
-            cases = with_twins_joined([entry.case for entry in by_id.values()], fingerprints)
+    def _settle_split(self, entries: list[CachedCase]) -> None:
+        """Only now that the scans are read can one brain under two ids be kept from both training and validating."""
+        run, entries = self.run, sorted(entries, key=lambda entry: entry.case.id)
+        by_id = {entry.case.id: entry for entry in entries}
+        stored = on_first_process(lambda: read_json(run.path / SPLIT_FILE) if run.has_checkpoint else None)
+        if stored and sorted([*stored["training"], *stored["validation"]]) == list(by_id):
+            parts = stored["training"], stored["validation"]  # whatever has been learned about patients since
+        else:
+            twins = alike([entry.read("signature") for entry in entries])
+            cases = with_twins_joined([entry.case for entry in entries], twins)
+            if rank() == 0 and (grouping := describe_grouping((case.id, case.patient) for case in cases)):
+                logger.info("%s", grouping)
             split = Split(cases, run.split.fold, run.split.seed)
-            with suppress(Refusal):  # too few distinct scans to split, which the warning then names
-                run.training.entries = [by_id[case.id] for case in split.training]
-                run.validation.entries = [by_id[case.id] for case in split.validation]
+            parts = [case.id for case in split.training], [case.id for case in split.validation]
+        run.training.entries, run.validation.entries = ([by_id[case] for case in part] for part in parts)
 
     def _claim(self, engine: Trainer) -> None:
         run = self.run
@@ -84,9 +90,7 @@ class FolderKeeper(ABC):
 
     def _say_how_to_resume(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt:
-            logger.info(
-                "\nStopped. To resume, give the same command with --output_dir %s", shlex.quote(str(self.run.path))
-            )
+            logger.info("\nStopped. To resume, give the same command with --output_dir %s", quoted(self.run.path))
 
     def _begin(self) -> None:
         run = self.run

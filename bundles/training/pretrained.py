@@ -1,13 +1,13 @@
 """What a pre-training leaves: weights to start from, and pictures of its inpainting."""
 
 import logging
-import shlex
 
 import torch
 from einops import rearrange
 from ignite.engine import Events
 
 from bundles.core.errors import Refusal
+from bundles.formats.quoting import quoted
 from bundles.models.layout import METADATA_FILE, PRETRAINED_FILE
 from bundles.models.stored import portable, write_configs
 from bundles.models.weights import PRETRAINED_KEY, save_tensors
@@ -48,7 +48,7 @@ class PretrainingKeeper(FolderKeeper):
         write_configs(self.run.path, {"pretrain.json": portable(launch.config), METADATA_FILE.name: identity})
 
     def _conclude(self, engine: Trainer) -> None:
-        logger.info("\nTo train from these weights, add --init_weights %s", shlex.quote(str(self.run.path)))
+        logger.info("\nTo train from these weights, add --init_weights %s", quoted(self.run.path))
 
 
 class PretrainingProgress(Progress):

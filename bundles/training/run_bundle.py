@@ -1,7 +1,6 @@
 """Makes a training run a bundle, and proves it by scoring the validation cases through the run's own configs."""
 
 import logging
-import shlex
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 
 from bundles.core.errors import Refusal
 from bundles.formats.files import digest_of, read_json, write_bytes, write_json
+from bundles.formats.quoting import quoted
 from bundles.models.bundle import Bundle
 from bundles.models.config import Config, component, target_of
 from bundles.models.layout import CARD_FILE, CONFIGS_FOLDER, DATA_LICENCE_FILE, LICENCE_FILE, METADATA_FILE, OVERLAYS
@@ -83,7 +83,7 @@ class RunKeeper(FolderKeeper):
 
     def _conclude(self, engine: Trainer) -> None:
         self._describe()
-        root, config = (shlex.quote(str(path)) for path in (self.run.path, self.run.path / "configs/inference.json"))
+        root, config = (quoted(path) for path in (self.run.path, self.run.path / "configs/inference.json"))
         epoch = engine.state.best_metric_epoch
         logger.info("\nThe run is a bundle, with the weights of epoch %d. To segment with it:", epoch)
         command = f"python -m monai.bundle run inference --bundle_root {root} --config_file {config}"

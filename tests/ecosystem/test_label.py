@@ -160,6 +160,13 @@ def test_an_edited_bundle_is_served_as_it_segments(label, tmp_path):
     assert_finds_the_tumour(served, real_case(case), least_dice=0.5)
 
 
+def test_ranking_by_dropout_is_refused(label):
+    """As the stock app builds its task for --conf epistemic_model."""
+    script = f"from monailabel.tasks.infer.bundle import BundleInferTask as T; T('{TRAINED}', {{}}, dropout=0.2)"
+    done = subprocess.run([sys.executable, "-c", script], cwd=label.models, capture_output=True, text=True)
+    assert "epistemic_model cannot rank cases with this bundle" in done.stderr
+
+
 def test_weights_that_validate_no_better_are_not_used(label):
     """Labelled with their own masks, the shipped weights score 1."""
     for case in CASES:

@@ -23,13 +23,17 @@ MSD_ORDER = [3, 1, 0, 2]
     ("role", "names"),
     {
         "T1c": "T1c T1Gd t1_post T1-CE t1ce T1+C t1_gad t1.ce T1w_post t1_mprage_post T1_post_contrast t1_study_t1ce "
-        "BraTS-MET-00001-000-t1c sub-01_ce-gad_T1w sub-01_ses-2_acq-x_ce-gd_run-1_T1w CE_T1",
+        "BraTS-MET-00001-000-t1c sub-01_ce-gad_T1w sub-01_ses-2_acq-x_ce-gd_run-1_T1w CE_T1 "
+        "T1_KM ct1 T1post T1_gado T1_C+ sub-01_acq-postcontrast_T1w T1_post_op_Gd",
         "T1": "T1 t1n T1w t1_pre T1_pre_contrast T1_non-contrast t1_native T1_mprage t2_study_t1 post_op_t1 "
-        "sub-01_T1w sub-t2_T1w sub-01_ce-none_T1w",
+        "sub-01_T1w sub-t2_T1w sub-01_ce-none_T1w "
+        "T1_ohne_KM T1_sans_gado T1_C- T1_post_op sub-01_acq-pre_T1w MPRAGE",
         "T2": "T2 t2w t2_tse sub-01_T2w flair_study_t2",
-        "FLAIR": "Flair FLAIR t2f T2_FLAIR t2-flair T2Flair Zoë_flair sub-01_FLAIR",
+        "FLAIR": "Flair FLAIR t2f T2_FLAIR t2-flair T2Flair Zoë_flair sub-01_FLAIR "
+        "p1_fla FL_to_SRI t2_tirm_tra_dark-fluid flair_to_t1",
         "label": "seg x_label tumor_mask t1ce_seg sub-01_desc-tumor_dseg",
-        None: "adc t12 BraTS2021_00001 stat1 brain_mask t1_brainmask sub-01_desc-brain_mask",
+        None: "adc t12 BraTS2021_00001 stat1 brain_mask t1_brainmask sub-01_desc-brain_mask "
+        "T1c_sub T2_star sub-01_T1map",
     }.items(),
 )
 def test_names_are_matched_as_whole_words(role, names):
@@ -179,7 +183,7 @@ def test_a_missing_or_doubled_sequence_is_named(tmp_path):
     shutil.copy(paths["T1"], tmp_path / "b/b_T1.nii")
     save_case(tmp_path / "c", "c")
     missing, doubled, good = find_cases(tmp_path)
-    assert "no FLAIR: found a-seg.nii.gz, a-t1c.nii.gz, a-t1n.nii.gz, a-t2w.nii.gz" in missing.problem
+    assert "no FLAIR: found a-t1c.nii.gz, a-t1n.nii.gz, a-t2w.nii.gz, a-seg.nii.gz" in missing.problem
     assert f"2 files for T1: {paths['T1']} and {tmp_path / 'b/b_T1.nii'}" in doubled.problem
     assert good.problem is None
 

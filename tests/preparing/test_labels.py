@@ -6,6 +6,7 @@ import pytest
 
 from bundles.core.errors import Refusal
 from bundles.core.labels import REGIONS, SCHEMES, regions_of, tissues_of
+from bundles.formats.stamp import Stamp, voxel_checksum
 from tests.support import (
     LPS,
     NAMES_2021,
@@ -73,10 +74,10 @@ def test_a_resection_cavity_is_in_no_region(tmp_path, case, values):
     assert regions_of(scan.label.tumour.data)[list(REGIONS).index("WT")].sum() == (tissues > 1).sum()
 
 
-def test_our_stamp_outranks_everything(tmp_path):
+def test_our_stamp_outranks_the_option_while_it_fits_the_voxels(tmp_path):
     path = save_case(tmp_path, "BraTS2021_00001")["label"]
     image = nib.Nifti1Image(renumbered(phantom()[1], 2, 1, 3), LPS)
-    image.header["descrip"] = "bundles labels=msd crc=00000000"
+    image.header["descrip"] = str(Stamp("msd", voxel_checksum(np.asanyarray(image.dataobj))))
     image.to_filename(path)
     assert_is_phantom(only_scan(tmp_path, with_label=True, labels="brats2023"))
 
@@ -117,3 +118,26 @@ def test_a_brats_id_proves_nothing_in_a_converted_dataset(tmp_path):
     save(tmp_path / "labelsTr/BraTS-GLI-00000-000.nii.gz", renumbered(tissues, 2, 1, 3))
     with pytest.raises(Refusal, match="nothing says which tissue"):
         only_scan(tmp_path, ("T1c", "T1", "T2", "FLAIR"), with_label=True)
+
+
+@pytest.mark.parametrize(
+    ("values", "labels", "message"),
+    [
+        ((1, 2, 4), "brats2024", "4 enhances most in the T1c, but brats2024 calls that a cavity"),
+        ((3, 2, 1), "brats2023", "1 enhances most in the T1c, but brats2023 calls that necrosis"),
+        ((0, 1, 2), "brats2023", "2 enhances most in the T1c, but brats2023 calls that edema"),
+        ((2, 1, 3), "brats2023", "its necrosis lies around its edema"),
+        ((1, 1, 1), "brats2023", "is an outline"),
+    ],
+)
+def test_a_scheme_that_the_content_contradicts_is_refused(tmp_path, values, labels, message):
+    image, tissues = phantom()
+    save_case(tmp_path, "mine", image, renumbered(tissues, *values), np.diag([2.0, 2, 2, 1]))
+    with pytest.raises(Refusal, match=message):
+        only_scan(tmp_path, with_label=True, labels=labels)
+
+
+def test_the_user_may_overrule_the_content_or_spell_out_the_values(tmp_path):
+    assert_is_phantom(read(tmp_path, "mine", (7, 1, 2), "1=edema, 2=enhancing, 7=necrosis"))
+    scan = only_scan(tmp_path, with_label=True, labels="1=edema,2=cavity,7=necrosis", check_swaps=False)
+    assert np.count_nonzero(scan.label.tumour.data) == np.isin(phantom()[1], (1, 2)).sum()

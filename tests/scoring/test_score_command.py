@@ -15,7 +15,7 @@ def test_a_missing_prediction_is_a_named_miss(tmp_path, caplog):
     save_dataset(tmp_path / "data", range(2))
     save(tmp_path / "masks/BraTS-GLI-00000-000.nii.gz", phantom(0)[1])
     save(tmp_path / "masks/stray.nii.gz", phantom(0)[1])
-    table = score(tmp_path / "masks", tmp_path / "data", tmp_path / "out")
+    table = score(tmp_path / "masks", tmp_path / "data", tmp_path / "out", "--prediction_labels", "brats2023")
     assert ",".join(table.columns) == "case,region,dice,hd95,sensitivity,specificity,lesion_dice,lesion_hd95,iou"
     assert (table.dice.tolist(), table.hd95.tolist()) == ([1] * 3 + [0] * 3, [0] * 3 + [374] * 3)
     assert "counted as missed: BraTS-GLI-00001-000" in caplog.text
@@ -62,7 +62,7 @@ def test_the_users_own_table_is_kept(tmp_path):
     mask = save(tmp_path / "BraTS-GLI-00000-000.nii.gz", phantom()[1])
     (tmp_path / "scores.csv").write_text("mine")
     with pytest.raises(SystemExit, match="not a table that this command wrote"):
-        score(mask, mask, tmp_path)
+        score(mask, mask, tmp_path, "--labels", "brats2023")
     assert (tmp_path / "scores.csv").read_text() == "mine"
 
 

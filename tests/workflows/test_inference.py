@@ -258,3 +258,15 @@ class TestSlidingWindow:
         inferer = bundles.BrainInferer((32, 32, 32))
         torch.testing.assert_close(inferer(image, network), inferer(image, network))
         assert not failures
+
+
+def test_no_output_names_a_folder_above_the_dataset(trained_run, tmp_path):
+    data = tmp_path / "Smith MRN 4471" / "data"
+    save_case(data / "absent", "absent")["T2"].unlink()
+    save_case(data / "broken", "broken")["T1"].write_bytes(b"not an image")
+    save_case(data / "unnumbered", "unnumbered")
+    with pytest.raises(SystemExit, match="Smith MRN 4471"):
+        segment(trained_run, data, tmp_path / "out", report=True)
+    assert "unnumbered/unnumbered-seg.nii.gz: it holds 1, 2, 3" in (tmp_path / "out/volumes.csv").read_text()
+    assert "broken/broken-t1n.nii.gz" in (tmp_path / "out/refused.csv").read_text()
+    assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file() and b"Smith" in path.read_bytes()]

@@ -5,14 +5,24 @@ import zipfile
 
 import numpy as np
 import pytest
+import yaml
 
 from bundles.__main__ import main
 from bundles.finding.discovery import find_cases
 from bundles.preparing.reading import read_scan
-from tests.support import NAMES_2021, OBLIQUE, assert_is_phantom, phantom, renumbered, save, save_case, segment
+from tests.support import NAMES_2021, OBLIQUE, ROOT, assert_is_phantom, phantom, renumbered, save, save_case, segment
 
 
 class TestPackage:
+    def test_a_submission_to_the_zoo_lists_what_is_too_large_for_it(self, tmp_path):
+        main(["package", str(tmp_path), "swinbts_bundle", "--for_zoo", "true", "--url", "https://example.org/v3/"])
+        (listing,) = tmp_path.glob("zoo/*/large_files.yml")
+        assert max(path.stat().st_size for path in listing.parent.rglob("*")) <= 1024 * 1024
+        (entry,) = yaml.safe_load(listing.read_text())["large_files"]
+        served = (tmp_path / "zoo" / entry["url"].removeprefix("https://example.org/v3/")).read_bytes()
+        assert served == (ROOT / "swinbts_bundle" / entry["path"]).read_bytes()
+        assert (entry["hash_type"], entry["hash_val"]) == ("md5", hashlib.md5(served).hexdigest())
+
     def test_a_run_is_packaged_reproducibly_and_without_its_secrets(self, trained_run, dataset, tmp_path):
         moved = shutil.copytree(trained_run, tmp_path / "moved")
         config = moved / "configs/train.json"

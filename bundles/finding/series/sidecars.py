@@ -11,7 +11,8 @@ from bundles.core.protocol import Protocol, seconds_of
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 from bundles.finding.binding import Exam
 from bundles.finding.case import Case
-from bundles.finding.names import LABEL
+from bundles.finding.names import LABEL, parse_name
+from bundles.finding.patients import identify
 from bundles.finding.series.cases import case_of_series
 from bundles.finding.series.choice import Series
 from bundles.finding.series.weighting import weighting_of
@@ -21,7 +22,9 @@ from bundles.formats.images import image_stem, read_header
 FAMILIES = {"SE": "spin", "GR": "gradient"}
 
 
-def rebound_by_sidecars(named: Sequence[tuple[Exam, Case]], unnamed: Sequence[Path]) -> tuple[list[Case], list[Path]]:
+def rebound_by_sidecars(
+    root: Path, named: Sequence[tuple[Exam, Case]], unnamed: Sequence[Path]
+) -> tuple[list[Case], list[Path]]:
     """The cases that names gave, unless a folder's sidecars know better, and the images that are still unused."""
     by_folder: dict[Path, list[tuple[Exam, Case]]] = {path.parent: [] for path in unnamed}
     for exam, case in named:
@@ -30,15 +33,17 @@ def rebound_by_sidecars(named: Sequence[tuple[Exam, Case]], unnamed: Sequence[Pa
     for folder, own in by_folder.items():
         images = [path for exam, _ in own for role, paths in exam.files.items() if role != LABEL for path in paths]
         series = series_with_sidecars([*images, *spare.get(folder, [])])
-        by_sidecars = case_of_series(_case_id(folder, own), series) if len(series) >= len(SEQUENCES) - 1 else None
+        case_id, patient = _identify(root, folder, own)
+        by_sidecars = case_of_series(case_id, series) if len(series) >= len(SEQUENCES) - 1 else None
         if by_sidecars is None or not by_sidecars.sources or any(_holds(case, series, by_sidecars) for _, case in own):
             cases += [case for _, case in own]
             continue
         labelled = [case for _, case in own if case.is_labelled]
-        kept = {"brain_masks": tuple(dict.fromkeys(path for exam, _ in own for path in exam.brain_masks))}
+        kept: dict[str, Any] = {"places": (folder,), "declared_patient": patient}
+        kept |= {"brain_masks": tuple(dict.fromkeys(path for exam, _ in own for path in exam.brain_masks))}
         if len(labelled) == 1:
             kept |= {name: getattr(labelled[0], name) for name in ("label", "label_problem", "declared_scheme")}
-        cases.append(replace(by_sidecars, **kept))  # type: ignore[arg-type]
+        cases.append(replace(by_sidecars, **kept))
         spare[folder] = [path for path in spare.get(folder, []) if path not in {each.source for each in series}]
     return cases, [path for paths in spare.values() for path in paths]
 
@@ -53,12 +58,15 @@ def _holds(case: Case, series: Sequence[Series], by_sidecars: Case) -> bool:
     for name, (source, _) in zip(case.sequences, case.sources, strict=False):
         if (found := known.get(source)) and found.weighting not in (None, PLAIN if name == CONTRAST else name):
             return False
+        is_enhanced = by_sidecars.missing == PLAIN and not by_sidecars.contrast_in_doubt
+        if name == PLAIN and is_enhanced and case.missing == CONTRAST:
+            return False
     return len(case.sources) >= len(by_sidecars.sources)
 
 
-def _case_id(folder: Path, own: Sequence[tuple[Exam, Case]]) -> str:
+def _identify(root: Path, folder: Path, own: Sequence[tuple[Exam, Case]]) -> tuple[str, str | None]:
     subjects = {exam.id for exam, _ in own if exam.id.startswith("sub-")}
-    return subjects.pop() if len(subjects) == 1 else folder.name
+    return identify(subjects.pop() if len(subjects) == 1 else "", folder.relative_to(root).parts, root.name)
 
 
 def series_with_sidecars(images: Sequence[Path]) -> list[Series]:
@@ -86,7 +94,7 @@ def _series(path: Path, sidecar: Mapping[str, Any]) -> Series:
 
     types = sidecar.get("ImageType")
     protocol = Protocol(
-        description=f"{text('SeriesDescription') or text('ProtocolName')} {_bids_entities(path)}".strip(),
+        description=f"{text('SeriesDescription') or text('ProtocolName')} {_contrast_in_name(path)}".strip(),
         image_type=tuple(str(word).upper() for word in types) if isinstance(types, list) else (),
         body_part=text("BodyPartExamined") or text("BodyPart"),
         family=next((family for code, family in FAMILIES.items() if code in text("ScanningSequence")), None),
@@ -119,6 +127,7 @@ def _series(path: Path, sidecar: Mapping[str, Any]) -> Series:
     )
 
 
-def _bids_entities(path: Path) -> str:
-    """A curator has named a BIDS file, which may say more than the scanner did."""
-    return " ".join(str(image_stem(path)).split("_")[1:]).replace("ce-", "ce ") if path.name.startswith("sub-") else ""
+def _contrast_in_name(path: Path) -> str:
+    """A curator may have named the file for its contrast, where the scanner did not."""
+    name = parse_name(str(image_stem(path)))
+    return "post" if name and name.role == CONTRAST else ""

@@ -1,0 +1,65 @@
+"""Holds a label map's numbering against what it shows. A wrong one gives plausible numbers and no other sign."""
+
+import numpy as np
+from scipy import ndimage
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume
+from bundles.core.labels import BACKGROUND, ENHANCING, NECROSIS, OEDEMA, TISSUE_NAMES, LabelScheme
+from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
+from bundles.preparing.scan import Scan
+
+LEAST_MM3 = 500  # of a tissue, to say anything about it
+MOST_TUMOUR_ML = 700
+ENCLOSED, EXPOSED = 0.1, 0.5  # shares of a tissue's surface that meet healthy brain
+CLEARLY_MORE = 0.15  # enhancement, as a share of the brain's median in the T1c
+NOT_THREE_TISSUES = (
+    "it holds only the value 1, so it is an outline and not a map of necrosis, edema and enhancing tumour. "
+    "If it really is one tissue, say so, as in --labels 1=necrosis."
+)
+OVERRULE = "Name the right numbering with --labels or, if you have looked and it is right, add --check_swaps false."
+
+
+def check_shape(stored: Volume, scheme: LabelScheme) -> None:
+    """Needs no scans. `stored` holds the file's own values."""
+    values = set(np.flatnonzero(np.bincount(stored.data.ravel())).tolist()) - {0}
+    if np.count_nonzero(stored.data) * stored.grid.voxel_mm3 > 1000 * MOST_TUMOUR_ML and len(values) == 1:
+        raise Refusal("it covers the whole brain, like a brain mask. Give the tumour's label map.")
+    tissues = np.pad(scheme.to_tissues(stored.data), 1)
+    exposed = [_exposed(tissues, tissue, stored.grid.voxel_mm3) for tissue in (OEDEMA, NECROSIS)]
+    if exposed[0] is not None and exposed[1] is not None and exposed[0] < ENCLOSED and exposed[1] > EXPOSED:
+        raise Refusal(f"as {scheme.name}, its necrosis lies around its edema, so those two look swapped. {OVERRULE}")
+
+
+def _exposed(tissues: np.ndarray, tissue: int, voxel_mm3: float) -> float | None:
+    own = tissues == tissue
+    if np.count_nonzero(own) * voxel_mm3 < LEAST_MM3:
+        return None
+    return float(np.mean(tissues[ndimage.binary_dilation(own) & ~own] == BACKGROUND))
+
+
+def check_enhancement(stored: Volume, scheme: LabelScheme, scan: Scan) -> None:
+    """What is called enhancing must enhance more than the rest, and a cavity must not."""
+    if scan.missing in (CONTRAST, PLAIN):
+        return
+    channels = [SEQUENCES.index(CONTRAST), SEQUENCES.index(PLAIN)]
+    shown, values = scan.brain[channels[0]] & scan.brain[channels[1]], stored.on(scan.grid)
+    after, before = (_signal(scan.image[channel], shown) for channel in channels)
+    parts = {value: (values == value) & shown for value in scheme.tissue_of}
+    gain = {
+        value: float(np.median(after[part] - before[part])) for value, part in parts.items() if part.sum() >= LEAST_MM3
+    }
+    if len(gain) < 2:
+        return
+    most = max(gain, key=gain.__getitem__)
+    called = [each for value, each in gain.items() if scheme.tissue_of[value] == ENHANCING]
+    rest = max(called) if called else max(each for value, each in gain.items() if value != most) + 2 * CLEARLY_MORE
+    if gain[most] > max(rest, 0) + CLEARLY_MORE:
+        tissue = scheme.tissue_of[most]
+        name = "a cavity" if tissue == BACKGROUND else TISSUE_NAMES[tissue]
+        raise Refusal(f"its value {most} enhances most in the T1c, but {scheme.name} calls that {name}. {OVERRULE}")
+
+
+def _signal(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    black, median = np.percentile(image[brain][::11], [0.05, 50])
+    return (image - black) / max(median - black, 1e-6)

@@ -1,0 +1,73 @@
+"""Holds the predictions' numbering against the references. Perfect masks that are read wrongly score near zero."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import permutations
+
+import numpy as np
+
+from bundles.core.labels import BACKGROUND, ENHANCING, NECROSIS, OEDEMA, SCHEMES, TISSUE_NAMES, LabelScheme
+from bundles.preparing.label_maps import LabelMap
+
+TISSUES = (NECROSIS, OEDEMA, ENHANCING)
+FAR_BETTER = 0.3  # in the Dice of one value with one tissue
+
+
+@dataclass
+class Overlaps:
+    """Of the predictions' stored values with the references' tissues, in cubic millimetres, over all cases."""
+
+    shared: Counter[tuple[int, int]] = field(default_factory=Counter)
+    values: Counter[int] = field(default_factory=Counter)
+    tissues: Counter[int] = field(default_factory=Counter)
+
+    def add(self, prediction: LabelMap, reference: LabelMap) -> None:
+        stored, true = prediction.stored, reference.tumour
+        if stored.data.size:
+            under = true.on(stored.grid) if true.data.size else np.zeros_like(stored.data)
+            pairs, counts = np.unique((stored.data.astype(np.int32) * 4 + under)[stored.data > 0], return_counts=True)
+            for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+                self.shared[divmod(pair, 4)] += round(count * stored.grid.voxel_mm3)
+                self.values[pair // 4] += round(count * stored.grid.voxel_mm3)
+        self.tissues.update(
+            {tissue: round(np.count_nonzero(true.data == tissue) * true.grid.voxel_mm3) for tissue in TISSUES}
+        )
+
+    def _dice(self, value: int, *tissues: int) -> float:
+        total = self.values[value] + sum(self.tissues[tissue] for tissue in tissues)
+        return 2 * sum(self.shared[value, tissue] for tissue in tissues) / max(1, total)
+
+    def objection(self, scheme: LabelScheme) -> str | None:
+        """Why `scheme` cannot be right. One tissue that is taken for another is only a poor prediction."""
+        values = sorted(self.values)
+        if len(values) == 1 and scheme.tissue_of[values[0]] == NECROSIS:
+            is_outline = self._dice(values[0], *TISSUES) > self._dice(values[0], NECROSIS, ENHANCING) + FAR_BETTER / 2
+            return (
+                "they hold one value, which outlines the whole tumour, and so say nothing of TC and ET"
+                if is_outline
+                else None
+            )
+        readings = (
+            dict(zip(values, order, strict=True)) for order in permutations((*TISSUES, BACKGROUND), len(values))
+        )
+        best = max(
+            readings,
+            key=lambda reading: sum(self._dice(value, tissue) for value, tissue in reading.items() if tissue),
+            default={},
+        )
+        gains = [
+            self._dice(value, tissue) - (self._dice(value, now) if (now := scheme.tissue_of[value]) else 0)
+            for value, tissue in best.items()
+            if tissue
+        ]
+        is_cavity = any(
+            tissue and not scheme.tissue_of[value] and self._dice(value, tissue) > 2 * FAR_BETTER
+            for value, tissue in best.items()
+        )
+        if sum(gain > FAR_BETTER for gain in gains) < 2 and not is_cavity:
+            return None
+        name = next(
+            (each.name for each in SCHEMES.values() if best.items() <= each.tissue_of.items() and len(best) > 2), None
+        )
+        spelled = ",".join(f"{value}={TISSUE_NAMES[tissue]}" for value, tissue in best.items())
+        return f'they fit the references far better as --prediction_labels "{name or spelled}"'

@@ -1,0 +1,77 @@
+"""Real scans that are wrong in ways that would give plausible numbers. These need BRATS_DIR."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import Volume
+from bundles.finding.discovery import find_cases
+from bundles.preparing.coverage import coverage_warnings
+from bundles.training.likeness import alike, signature
+from tests.support import from_environment, only_scan, save_case, voxels
+
+T1C, T1, T2, FLAIR = range(4)
+
+
+@pytest.fixture(scope="module")
+def real():
+    """Sequences, label and affine of two patients."""
+    cases = [case for case in find_cases(from_environment("BRATS_DIR") / "train") if case.id.startswith("BraTS2021")]
+    return [
+        (np.float32([voxels(path) for path, _ in case.sources]), voxels(case.label), nib.load(case.label).affine)
+        for case in cases[:2]
+    ]
+
+
+def read(folder, image, affine):
+    save_case(folder, image=image, affine=affine, suffix=".nii")
+    return only_scan(folder)
+
+
+@pytest.mark.parametrize("both", [T1, T1C], ids=["neither has contrast", "both have"])
+def test_t1s_that_differ_only_by_noise_are_flagged(real, tmp_path, both):
+    image, _, affine = real[0]
+    noise = np.random.default_rng(0).normal(1, 0.03, (2, *image.shape[1:])).astype(np.float32)
+    (warning,) = read(tmp_path, [*(image[both] * noise), *image[T2:]], affine).warnings
+    assert "no more contrast than the T1" in warning
+
+
+def test_another_patients_t1c_is_refused_even_inside_the_same_brain_mask(real, tmp_path):
+    (image, _, affine), (other, _, _) = real
+    with pytest.raises(Refusal, match=r"same patient|do not line up"):
+        read(tmp_path, np.stack([other[T1C], *image[T1:]]) * ((image[T1] > 0) & (other[T1] > 0)), affine)
+
+
+def test_thick_slices_are_flagged(real, tmp_path):
+    image, _, affine = real[0]
+    (warning,) = read(tmp_path, image[..., ::5], affine @ np.diag([1, 1, 5, 1])).warnings
+    assert warning.startswith("slices are thick (T1c 5 mm, T1 5 mm, T2 5 mm, FLAIR 5 mm): volumes may be off")
+
+
+def test_a_slab_is_flagged_by_where_it_ends(real, tmp_path):
+    image, label, affine = real[0]
+    end = round(ndimage.center_of_mass(label > 0)[2])
+    slab = read(tmp_path / "slab", image[..., :end], affine)
+    tumour = Volume(label[..., :end], slab.input_grid)
+    assert coverage_warnings(slab, tumour)[0].startswith("a scan ends inside the tumour")
+    assert coverage_warnings(slab, Volume(0 * tumour.data, tumour.grid))[0].startswith("the scans cover only part")
+    whole = read(tmp_path / "whole", image, affine)
+    assert coverage_warnings(whole, Volume(label, whole.input_grid)) == []
+
+
+def test_ringing_around_a_stripped_brain_is_no_skull(real, tmp_path):
+    image, _, affine = real[0]
+    ringing = np.stack([ndimage.shift(sequence, 0.4, order=3) for sequence in image])
+    assert np.count_nonzero(ringing[T1]) > 2_400_000
+    scan = read(tmp_path, ringing, affine)
+    assert not scan.was_prepared
+    assert scan.brain[T1].sum() == pytest.approx(np.count_nonzero(image[T1]), rel=0.05)
+
+
+def test_one_brain_is_recognised_at_another_visit(real, tmp_path):
+    (image, _, affine), (other, _, _) = real
+    tilted = np.stack([ndimage.rotate(each, 8, (0, 1), reshape=False, order=1) for each in image[..., ::3] ** 0.8])
+    scans = [(image, affine), (other, affine), (tilted, affine @ np.diag([1, 1, 3, 1]))]
+    assert list(alike([signature(read(tmp_path / str(n), *scan)) for n, scan in enumerate(scans)])) == [(0, 2)]
