@@ -18,6 +18,7 @@ from bundles.commands.compare import compare
 from bundles.commands.copy import copy
 from bundles.commands.crossvalidate import crossvalidate
 from bundles.commands.demo import demo
+from bundles.commands.measure import measure
 from bundles.commands.package import package
 from bundles.commands.prepare import prepare
 from bundles.commands.reproduce import reproduce
@@ -29,7 +30,7 @@ from bundles.core.errors import exit_on_refusal
 from bundles.models.settings import refusing_invalid
 
 COMMANDS: list[Callable[..., None]] = [
-    *(segment, check, prepare, score, compare, demo),
+    *(segment, check, prepare, measure, score, compare, demo),
     *(copy, crossvalidate, reproduce, benchmark),
     *(package, studies, upgrade),
 ]

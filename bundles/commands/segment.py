@@ -14,9 +14,10 @@ def segment(
     check_swaps: bool | None = None,
     device: str | None = None,
     amp: bool | None = None,
+    probabilities: bool | None = None,
     **settings: str,
 ) -> None:
-    """Segments scans with the average of several bundles, and writes masks, volumes.csv and report.html.
+    """Segments scans with the average of several bundles, and writes masks, measurements and report.html.
 
     Args:
         dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a 4D file, a table, or a JSON datalist.
@@ -31,6 +32,7 @@ def segment(
         check_swaps: false accepts T2 and FLAIR that look swapped.
         device: cpu, cuda or cuda:N. A GPU if there is one.
         amp: false turns off mixed precision on a GPU.
+        probabilities: true also writes the three probability maps into OUTPUT_DIR/maps.
         settings: any other setting of the bundles' inference.json, as in --min_part_ml 0.
     """
     given = {

@@ -24,6 +24,7 @@ class Exam:
     folder: Path
     files: dict[str, list[Path]] = field(default_factory=dict)  # by role
     patient: str | None = None
+    when: str | None = None
     held_out: bool = False
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -46,6 +47,7 @@ def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | N
         label_problem=_doubled("label maps", labels) if len(labels) > 1 else None,
         declared_scheme=declaration.scheme(),
         declared_patient=exam.patient,
+        when=exam.when,
         held_out=exam.held_out,
         warnings=tuple(exam.warnings),
         brain_masks=tuple(exam.brain_masks),

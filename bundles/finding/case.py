@@ -33,6 +33,7 @@ class Case:
     label: Source | None = None
     declared_scheme: LabelScheme | None = None
     declared_patient: str | None = None
+    when: str | None = None  # what orders it among its patient's visits, if its id does not
     held_out: bool = False  # the dataset lists it as a test case
     problem: str | None = None  # why it cannot be read
     label_problem: str | None = None  # why its label cannot be, which matters only where one is needed
@@ -67,7 +68,7 @@ class Case:
     def scans_digest(self) -> str:
         """Changes with the files' content and with what they were bound as, but not with their place."""
         contents = [(_content(path), index) for path, index in self.sources]
-        facts = (self.id, self.patient, self.missing, bool(self.problem), self.warnings, self.notes)
+        facts = (self.id, self.patient, self.missing, bool(self.problem), self.warnings, self.notes, self.when)
         return digest_of([*facts, contents, list(map(_content, self.brain_masks))])
 
     def label_digest(self) -> str:

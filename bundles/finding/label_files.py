@@ -1,6 +1,7 @@
 """Finds label maps for scoring, in a folder of masks or in a dataset, and pairs predictions with references."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,6 +40,14 @@ def find_pairs(predictions: Path, references: Path) -> tuple[list[tuple[Case, Ca
             "Name each prediction CASE.nii.gz."
         )
     return pairs, list(by_id.values())
+
+
+def find_masks(path: Path, known_ids: Iterable[str]) -> list[Case]:
+    """Each has the id of the case that it is named after."""
+    known = {case.casefold() for case in known_ids}
+    cases = [case if case.id.casefold() in known else _with_bare_id(case) for case in _predictions(path)]
+    root = path if path.is_dir() else path.parent
+    return [replace(case, root=root) for case in checked_ids(cases)]
 
 
 def _predictions(path: Path) -> list[Case]:

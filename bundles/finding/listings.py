@@ -22,6 +22,7 @@ from bundles.formats.images import image_stem
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".yaml", ".yml")
 CASE, PATIENT, DICOM, BRAIN_MASK = "case", "patient", "dicom", "brain_mask"
+DATE, VISIT = "date", "visit"
 SERIES_NAME = re.compile(r"\d+(\.\d+)*")  # a number or a UID
 DATALIST_SECTIONS = {"training": False, "validation": False, "test": True, "testing": True}  # -> held out
 COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL}, {PATIENT}, {BRAIN_MASK} and {DICOM}"
@@ -50,6 +51,8 @@ def _column_role(heading: str) -> str | None:
         return DICOM
     if re.fullmatch(r"brain ?mask ?(path|file)?", words):
         return BRAIN_MASK
+    if words in (DATE, VISIT):
+        return words
     name = parse_name(heading.strip())
     about_a_file = name and re.fullmatch(r"(path|file ?(name|path)?|image)?", f"{name.before}{name.after}".lower())
     return name.role if name and about_a_file else None
@@ -123,7 +126,7 @@ def _exam_in_row(
         return replace(
             found, declared_patient=cells.get(PATIENT, found.declared_patient), brain_masks=tuple(brain_masks)
         )
-    exam = Exam(case, base, patient=cells.get(PATIENT), brain_masks=brain_masks)
+    exam = Exam(case, base, {}, cells.get(PATIENT), cells.get(DATE, cells.get(VISIT)), brain_masks=brain_masks)
     for role in (*SEQUENCES, LABEL):
         if role in cells:
             exam.add(role, [_located(base, cells[role])])

@@ -75,7 +75,7 @@ class Member:
 
 
 def predict(members: list[Member], item: Item) -> Item:
-    """`item` has been through the first member's preprocessing. It gains "pred", "votes" and "trained_on"."""
+    """`item` has been through the first member's preprocessing. It gains "pred" and what that was made from."""
     case, scan = item["case"], item["scan"]
     first, *others = members
     item, votes = first.probabilities(item)
@@ -89,7 +89,7 @@ def predict(members: list[Member], item: Item) -> Item:
             votes += flips or [as_vote(own["pred"].numpy())]
         item["pred"] = on_grid_of(scan, total / len(members))
     seen = any(member.weights and member.weights.have_seen(case.patient, scan.fingerprint) for member in members)
-    item = first.halves[1](item | {"votes": votes, "trained_on": seen})
+    item = first.halves[1](item | {"votes": votes, "trained_on": seen, "probabilities": item["pred"].numpy()})
     return item | {"scan": item["scan"].warned(*coverage_warnings(item["scan"], tissues_in(item)))}
 
 

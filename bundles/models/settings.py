@@ -42,7 +42,8 @@ SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name
 
 PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights")
 FLAGS = (
-    *("check_swaps", "allow_missing", "tta", "report", "centre_heat", "amp", "compile", "squared_dice", "use_muon"),
+    *("check_swaps", "allow_missing", "tta", "report", "probabilities", "centre_heat"),
+    *("amp", "compile", "squared_dice", "use_muon"),
     *("use_checkpoint", "use_nfce", "use_conv_block", "use_non_local", "use_detail_path", "restart_deepest"),
 )
 SETTINGS: dict[str, Any] = {

@@ -3,16 +3,16 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from ignite.engine import Events
 
 from bundles.core.errors import Refusal, working_on
+from bundles.core.labels import REGIONS, assessable
 from bundles.finding.case import Case
 from bundles.finding.sharing import shareable
 from bundles.formats.files import digest_of, given_or_timestamped
-from bundles.formats.stamp import VOLUMES_TABLE
 from bundles.inference.ensemble import tissues_in
 from bundles.inference.evaluator import CaseEvaluator
 from bundles.inference.votes import confidence
@@ -22,7 +22,9 @@ from bundles.preparing.label_placement import placed_label
 from bundles.preparing.scan import Scan
 from bundles.reports.report import REPORT_FILE, claim_report, pictures_of, refresh_report
 from bundles.results.folder import OutputFolder
+from bundles.results.following import follow_visits
 from bundles.results.saving import CaseResult, save_refusal, save_result
+from bundles.results.tables import measurement_tables
 from bundles.runtime.processes import gathered, on_first_process
 from bundles.scoring.sheet import summarise_scores
 from bundles.transforms.placement import Item
@@ -36,8 +38,11 @@ class ResultWriter:
     Where there are references, their mean scores are left in `engine.state.metrics`.
     """
 
-    def __init__(self, output_dir: str | Path | None, output_labels: str, report: bool) -> None:
-        self.output_dir, self.output_labels, self.report = output_dir, output_labels, report
+    def __init__(
+        self, output_dir: str | Path | None, output_labels: str, report: bool, probabilities: bool = False
+    ) -> None:
+        self.output_dir, self.output_labels = output_dir, output_labels
+        self.report, self.probabilities = report, probabilities
 
     def attach(self, engine: CaseEvaluator) -> None:
         self._engine = engine
@@ -72,9 +77,8 @@ class ResultWriter:
         self._pipeline = digest_of([models, self.output_labels, repr(alteration) if alteration else None])
         handlers = weights[0].launch.config["handlers"] if weights else []
         added = [handler for handler in handlers if not target_of(handler).startswith("bundles.")]
-        self._extras = {
-            name: digest_of(value) for name, value in (engine.extras | {"handlers": added}).items() if value
-        }
+        extras = engine.extras | {"handlers": added, "probabilities": self.probabilities}
+        self._extras = {name: digest_of(value) for name, value in extras.items() if value}
 
     def _triage(self, case: Case) -> Item:
         """What this command would make of the case, and whether the folder has that already."""
@@ -103,14 +107,16 @@ class ResultWriter:
         scan, reference = self._with_reference(item["case"], item["scan"])
         return CaseResult(
             case=item["case"],
-            scan=replace(scan, warnings=tuple(shareable(warning, item["case"]) for warning in scan.warnings)),
+            scan=scan,
             tissues=tissues_in(item),
             scheme=self.output_labels,
             weights=self._weights,
             made_from=item["request"],
+            missing=scan.missing,
+            warnings=[shareable(warning, item["case"]) for warning in scan.warnings],
             trained_on=item["trained_on"],
             confidence=confidence(item["votes"], scan.missing),
-            maps=item.get("maps", {}),
+            maps=item.get("maps", {}) | (_probability_maps(item) if self.probabilities else {}),
             reference=reference,
         )
 
@@ -157,6 +163,7 @@ class ResultWriter:
     def _close(self, outcomes: list[str]) -> dict[str, float]:
         folder = self.folder
         folder.reconcile()
+        follow_visits(folder)
         has_report = refresh_report(folder)
         with folder.locked():
             records = folder.records()
@@ -167,7 +174,8 @@ class ResultWriter:
             logger.warning("These masks have been edited, and were kept and measured again: %s", ", ".join(edited))
         if skipped := outcomes.count("skipped"):
             logger.info("Skipped %d case(s) whose inputs, weights and settings are unchanged", skipped)
-        logger.info("Wrote %d mask(s) and %s to %s", outcomes.count("written"), VOLUMES_TABLE, folder.path)
+        tables = measurement_tables(folder.path)
+        logger.info("Wrote %d mask(s) and %s to %s", outcomes.count("written"), tables, folder.path)
         if has_report:
             logger.info("The report is %s", folder.path / REPORT_FILE)
         return metrics
@@ -177,3 +185,8 @@ class ResultWriter:
             with suppress(OSError, Refusal):  # the first error is the one to show
                 self.folder.reconcile()
                 refresh_report(self.folder)
+
+
+def _probability_maps(item: Item) -> dict[str, np.ndarray]:
+    regions = zip(REGIONS, item["probabilities"], strict=True)
+    return {f"probability_{name.lower()}": each for name, each in regions if assessable(name, item["scan"].missing)}

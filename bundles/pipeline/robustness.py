@@ -53,7 +53,8 @@ def _compared(altered: OutputFolder, plain: OutputFolder, name: str) -> Iterator
         if not (record.mask and record.scores and (before := plain.record(record.case).mask)):
             continue
         found, found_before = altered.tissues(record.case, record.mask), plain.tissues(record.case, before)
-        true, true_before = (each.reference(record.case).tumour.on(found.grid) for each in (altered, plain))
+        references = [each.kept_reference(record.case) for each in (altered, plain)]
+        true, true_before = (reference.tumour.on(found.grid) for reference in references if reference)
         row = {"worst_false_ml": _false_millilitres(found, true)}
         if name == "nodules":
             row["nodules_kept"] = _share_kept(found.data, (true > 0) & (true_before == 0))

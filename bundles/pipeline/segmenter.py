@@ -18,7 +18,8 @@ from bundles.inference.ensemble import predict, tissues_in
 from bundles.inference.votes import confidence
 from bundles.models.bundle import BundleNames
 from bundles.pipeline.members import open_ensemble
-from bundles.results.volumes import measure
+from bundles.results.measuring.lesions import separate_lesions
+from bundles.results.measuring.volumes import millilitres
 
 ScanFiles = str | Path | Mapping[str, str | Path]
 """A folder or 4D file that holds one case, or {"T1c": path, ...}."""
@@ -49,12 +50,12 @@ class Segmenter:
         with working_on(case.id):
             item = predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case))
         read, tissues = item["scan"], tissues_in(item)
-        measured = measure(tissues, read.missing)
+        measured = millilitres(tissues, read.missing)
         return Segmentation(
             SCHEMES[self._settings["output_labels"]].from_tissues(tissues.data),
             tissues.grid.affine,
             {region: measured[f"{region.lower()}_ml"] for region in REGIONS},
-            measured["lesions"],
+            len(separate_lesions(tissues)),
             confidence(item["votes"], read.missing),
             read.warnings,
         )

@@ -49,10 +49,10 @@ class OnlyAnOutline(Refusal):
 
 
 def read_label_map(
-    case: Case, scheme: str | None, is_prediction: bool = False, fallback: str | None = None
+    case: Case, scheme: str | None, is_prediction: bool = False, fallback: str | None = None, setting: str = ""
 ) -> LabelMap:
     """`scheme` is the user's word for this kind of file. A prediction that nothing else numbers takes `fallback`."""
-    setting = "prediction_labels" if is_prediction else "labels"
+    setting = setting or ("prediction_labels" if is_prediction else "labels")
     if case.label_problem:
         raise Refusal(case.label_problem)
     if case.label is None:

@@ -11,39 +11,42 @@ from bundles.preparing.label_maps import LabelMap, read_label_map
 from bundles.preparing.scan import Scan
 
 MAX_OUTSIDE = 0.01  # real cases reach 0.0023
-MAX_OUTSIDE_OUR_MASK = 0.25  # where we stripped the skull, the fault may be the mask's
+MAX_OUTSIDE_LENIENTLY = 0.25  # for a prediction, and where we stripped the skull and the fault may be ours
 MAX_SHARE_OF_BRAIN = 0.9
 
 
 def placed_label(case: Case, labels: str | None, scan: Scan, check_swaps: bool) -> LabelMap:
-    """It moves with the sequence that it was drawn on: the first whose lattice it shares, else the first it fits in."""
     label = read_label_map(case, labels)
     with about(case.label):
-        fitting = [(grid, matrix) for grid, matrix in scan.placements if label.grid.nests_with(grid)]
-        if not fitting:
-            raise Refusal(
-                f"it does not line up with the scans: it has {label.grid}, and the T1c {scan.input_grid}. "
-                "Save it with the header of the scan that it was drawn on."
-            )
-        _, matrix = max(fitting, key=lambda placement: placement[0].steps_to(label.grid) is not None)
-        moved = {name: getattr(label, name).moved(matrix) for name in ("tumour", "stored", "grid")}
-        label = replace(label, **moved)
-        if not label.tumour.data.size:
-            return label
-        label = _checked(label, scan)
-        if label.is_binary:
-            raise Refusal(NOT_THREE_TISSUES)
-        if check_swaps and not label.is_certain:
-            check_shape(label.stored, label.scheme)
-            check_enhancement(label.stored, label.scheme, scan)
+        return placed(label, scan, check_swaps)
+
+
+def placed(label: LabelMap, scan: Scan, check_swaps: bool, is_reference: bool = True) -> LabelMap:
+    """It moves with the sequence that it was drawn on: the first whose lattice it shares, else the first it fits in."""
+    fitting = [(grid, matrix) for grid, matrix in scan.placements if label.grid.nests_with(grid)]
+    if not fitting:
+        raise Refusal(
+            f"it does not line up with the scans: it has {label.grid}, and the T1c {scan.input_grid}. "
+            "Save it with the header of the scan that it was drawn on."
+        )
+    _, matrix = max(fitting, key=lambda placement: placement[0].steps_to(label.grid) is not None)
+    label = replace(label, **{name: getattr(label, name).moved(matrix) for name in ("tumour", "stored", "grid")})
+    if not label.tumour.data.size:
         return label
+    label = _checked(label, scan, MAX_OUTSIDE if is_reference and not scan.surroundings else MAX_OUTSIDE_LENIENTLY)
+    if label.is_binary:
+        raise Refusal(NOT_THREE_TISSUES)
+    if check_swaps and not label.is_certain:
+        check_shape(label.stored, label.scheme)
+        check_enhancement(label.stored, label.scheme, scan)
+    return label
 
 
-def _checked(label: LabelMap, scan: Scan) -> LabelMap:
+def _checked(label: LabelMap, scan: Scan, most_outside: float) -> LabelMap:
     brain, tumour = scan.whole_brain, label.tumour.data > 0
     voxels = int(np.count_nonzero(tumour))
     outside = np.count_nonzero(tumour & ~brain.on(label.tumour.grid)) / max(1, voxels)
-    if outside > (MAX_OUTSIDE_OUR_MASK if scan.surroundings else MAX_OUTSIDE):
+    if outside > most_outside:
         raise Refusal(f"{outside:.0%} of its tumour lies outside the brain. Check that it was drawn on these scans.")
     if voxels * label.grid.voxel_mm3 > MAX_SHARE_OF_BRAIN * np.count_nonzero(brain.data) * scan.grid.voxel_mm3:
         raise Refusal("it covers the whole brain, like a brain mask. Give the tumour's label map.")

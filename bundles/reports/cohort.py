@@ -13,8 +13,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bundles.core.labels import REGIONS, TISSUE_COLOURS, TISSUE_NAMES
 from bundles.formats.stamp import REPORT_FOLDER
+from bundles.reports.advice import ADVICE, HEAT_MAPS
+from bundles.reports.courses import visit_entries
 from bundles.reports.pictures import HEAT_COLOURS
-from bundles.reports.plots import box_plots
+from bundles.reports.plots import SERIES_COLOURS, box_plots
 from bundles.reports.viewer_data import data_url
 from bundles.reports.views import OPACITY, PLANES
 from bundles.results.records import Record
@@ -25,14 +27,27 @@ from bundles.version import __version__
 Entry = dict[str, Any]
 
 PLOTTED = ("dice", "lesion_dice", "hd95")
+STYLE = {
+    "names": TISSUE_NAMES,
+    "tissues": TISSUE_COLOURS,
+    "errors": {"missed": (0, 130, 255), "added": (255, 120, 0), "wrong tissue": (220, 120, 220)},
+    "regions": dict(zip(REGIONS, SERIES_COLOURS, strict=False)),
+    "opacity": OPACITY,
+    "heat": HEAT_COLOURS.tolist(),
+    "advice": ADVICE,
+    "heatMaps": HEAT_MAPS,
+}
 
 
 def cohort_page(records: Sequence[Record]) -> str:
     cases = sorted((_row(record) for record in records if record.mask), key=_doubt_first)
+    by_case, visits = {record.case: record for record in records}, visit_entries(records)
     templates = FileSystemLoader(Path(__file__).with_name("page"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # unsorted, as the styles' order matters
     return environment.get_template("report.html").render(
         cases=cases,
+        entries=[_entry(by_case[case["case"]], case, visits.get(case["case"], {})) for case in cases],
         refusals=[record.refusal for record in records if record.refusal],
         weights=Counter(case["weights"] for case in cases),
         scored=any(case["dice"] for case in cases),
@@ -40,7 +55,7 @@ def cohort_page(records: Sequence[Record]) -> str:
         plots=data_url(box_plots(_panels(cases)), "PNG") if len(cases) > 1 else None,
         regions=list(REGIONS),
         planes=PLANES,
-        style={"names": TISSUE_NAMES, "tissues": TISSUE_COLOURS, "opacity": OPACITY, "heat": HEAT_COLOURS.tolist()},
+        style=STYLE,
         version=__version__,
     )
 
@@ -53,13 +68,35 @@ def _row(record: Record) -> Entry:
     dice = {name: each["dice"] for name, each in scores.items()}
     return entry | {
         "url": f"{REPORT_FOLDER}/{quote(os.fsencode(entry['case']))}",
-        "notes": "".join(f"{note}. " for note in record.mask.notes).strip(),
+        "link": quote(entry["case"], errors="replace"),
         "drawn": record.mask.drawn,
         "weights": record.mask.weights or "not recorded",
         "scores": scores,
         "dice": dice,
         "mean_dice": fmean(dice.values()) if dice else None,
         "volumes": {name: entry[f"{name.lower()}_ml"] for name in REGIONS},
+    }
+
+
+def _entry(record: Record, row: Entry, visit: Entry) -> Entry:
+    """What the page's scripts know of a case before its volumes are loaded."""
+    mask = record.mask
+    assert mask
+    lesions = [
+        lesion.volumes
+        | {name: getattr(lesion, name) for name in ("side", "focus", "lines", "long_mm", "short_mm", "measurable")}
+        | {"status": visit.get("statuses", {}).get(str(number))}
+        for number, lesion in enumerate(mask.lesions, start=1)
+    ]
+    return {name: row[name] for name in ("case", "url", "drawn", "weights", "volumes")} | {
+        "warnings": record.warnings,
+        "notes": "".join(f"{note}. " for note in mask.notes).strip(),
+        "lesions": lesions,
+        "visit": visit.get("visit"),
+        "change": visit.get("change", ""),
+        "sha256": mask.sha256[:16],
+        # Browsers may share one store among all files, and other cohorts may have the same ids.
+        "reviewKey": f"review {record.case} {mask.origin.scan or mask.origin.checksum}",
     }
 
 

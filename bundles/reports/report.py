@@ -4,9 +4,11 @@ from bundles.core.errors import Refusal
 from bundles.formats.files import write_bytes
 from bundles.formats.stamp import REPORT_FOLDER
 from bundles.results.folder import OutputFolder
+from bundles.results.records import MaskFacts
 from bundles.results.saving import CaseResult, Pictures
 
 REPORT_FILE = "report.html"
+CASE_BYTES = 3_000_000
 SIGNATURE = b'<meta name="generator" content="bundles">'
 
 
@@ -41,14 +43,13 @@ def refresh_report(folder: OutputFolder) -> bool:
     return True
 
 
-def pictures_of(result: CaseResult) -> Pictures:
+def pictures_of(result: CaseResult, mask: MaskFacts) -> Pictures:
     from bundles.reports import pictures, viewer_data, views
 
-    case, tissues = result.case.id, result.tissues
-    view = views.View.of(result.scan, tissues, result.reference.tumour if result.reference else None, result.maps)
-    centre, millilitres = view.centre, (tissues.data > 0).sum() * tissues.grid.voxel_mm3 / 1000
-    return {
-        ".js": viewer_data.viewer_script(case, view, centre),
-        ".jpg": pictures.thumbnail(view, centre),
-        ".png": pictures.summary(view, centre, f"{case}: {millilitres:.1f} ml"),
-    }
+    assert result.scan
+    case, reference = result.case.id, result.reference.tumour if result.reference else None
+    view = views.View.of(result.scan, result.tissues, reference, result.maps)
+    lesions = [(view.voxel_at(lesion.focus), lesion.volumes["wt_ml"] or 0.0) for lesion in mask.lesions]
+    centre, title = lesions[0][0] if lesions else view.middle, f"{case}: {mask.measured['wt_ml']:.1f} ml"
+    stills = {".jpg": pictures.thumbnail(view, centre), ".png": pictures.summary(view, centre, title, lesions)}
+    return stills | {".js": viewer_data.viewer_script(case, view, centre, CASE_BYTES - sum(map(len, stills.values())))}

@@ -6,7 +6,7 @@ So each volume is a sheet of axial slices, as a data URL inside a script.
 
 import base64
 import json
-from itertools import count
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from bundles.reports.pictures import encoded
 from bundles.reports.views import View
 from bundles.results.maps import MAP_TITLES
 
-MAX_BYTES = 1_400_000  # with its pictures, a case then takes up to about 2 MB
-QUALITIES = (80, 70, 60, 50)  # of JPEG, tried in turn before every second voxel is left out
+QUALITIES = (80, 70, 60, 50, 35, 20)  # of JPEG. Only pure noise is still too large, and is then shown coarser
+HEAT_STEP, HEAT_QUALITY = 2, 80
 SHEET_COLUMNS = 12
 
 
@@ -26,22 +26,25 @@ def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(content).decode()}"
 
 
-def viewer_script(case: str, view: View, centre: list[int]) -> bytes:
-    scripts = (_script(case, view, centre, step, quality) for step in count(1) for quality in QUALITIES)
-    return next(script for script in scripts if len(script) <= MAX_BYTES)
-
-
-def _script(case: str, view: View, centre: list[int], step: int, quality: int) -> bytes:
+def viewer_script(case: str, view: View, centre: list[int], most_bytes: int) -> bytes:
     masks = {"prediction": view.prediction, "reference": view.reference, "brain": view.brain}
     content = {
         "case": case,
-        "shape": view.prediction.shape,
+        "shape": view.grid.shape,
         "centre": centre,
-        "sequences": {name: _sheet(image, step, "JPEG", quality=quality) for name, image in view.sequences.items()},
-        "masks": {name: _sheet(tissues, step, "PNG") for name, tissues in masks.items() if tissues is not None},
-        "maps": {MAP_TITLES[name]: _sheet(heat, 2 * step, "JPEG", quality=quality) for name, heat in view.maps.items()},
+        "toWorld": view.grid.affine.tolist(),
+        "toFile": (np.linalg.inv(view.file_grid.affine) @ view.grid.affine).tolist(),
+        "fileShape": view.file_grid.shape,
+        "masks": {name: _sheet(tissues, 1, "PNG") for name, tissues in masks.items() if tissues is not None},
+        "maps": {
+            MAP_TITLES[name]: _sheet(heat, HEAT_STEP, "JPEG", quality=HEAT_QUALITY) for name, heat in view.maps.items()
+        },
     }
-    return f"receiveCase({json.dumps(content)});\n".encode()
+    for step, quality in product((1, 2, 3), QUALITIES):
+        sheets = {name: _sheet(image, step, "JPEG", quality=quality) for name, image in view.sequences.items()}
+        if len(script := f"receiveCase({json.dumps(content | {'sequences': sheets})});\n".encode()) <= most_bytes:
+            break
+    return script
 
 
 def _sheet(volume: np.ndarray, step: int, kind: str, **options: Any) -> dict[str, Any]:

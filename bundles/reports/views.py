@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import REGIONS
+from bundles.core.grid import Grid, Volume, affine_of
 from bundles.core.sequences import SEQUENCES
 from bundles.preparing.scan import Scan
 
@@ -22,6 +22,8 @@ PLANES = {"Axial": "RLAP", "Coronal": "RLSI", "Sagittal": "APSI"}
 class View:
     """Every volume is uint8, and its axes run from superior, from anterior and from the patient's right."""
 
+    grid: Grid
+    file_grid: Grid  # the saved mask's
     sequences: dict[str, np.ndarray]
     prediction: np.ndarray
     reference: np.ndarray | None
@@ -30,40 +32,38 @@ class View:
 
     @classmethod
     def of(cls, scan: Scan, prediction: Volume, reference: Volume | None, maps: Mapping[str, np.ndarray]) -> "View":
-        grid = scan.surroundings.grid if scan.surroundings else scan.grid
+        ras = scan.surroundings.grid if scan.surroundings else scan.grid
+        grid = Grid(ras.shape[::-1], ras.affine @ affine_of(-np.eye(3)[::-1], np.array(ras.shape) - 1))
 
-        def shown(values: np.ndarray) -> np.ndarray:
-            return _turned(Volume(values, scan.grid).on(grid))
+        def shown(values: np.ndarray, own: Grid = scan.grid) -> np.ndarray:
+            return Volume(values, own).on(grid)
 
         images = zip(SEQUENCES, scan.image, scan.brain, strict=True)
         sequences = {
             name: shown(_windowed(image, brain, brain)) for name, image, brain in images if name != scan.missing
         }
         if scan.surroundings:
-            head, brain = scan.surroundings.data, scan.whole_brain.on(grid)
-            sequences[next(iter(sequences))] = _turned(_windowed(np.nan_to_num(head), brain, np.isfinite(head)))
+            head, brain = scan.surroundings.data, scan.whole_brain.on(ras)
+            sequences[next(iter(sequences))] = shown(_windowed(np.nan_to_num(head), brain, np.isfinite(head)), ras)
         return cls(
+            grid,
+            prediction.grid,
             sequences,
-            _turned(prediction.on(grid)),
-            _turned(reference.on(grid)) if reference else None,
+            prediction.on(grid),
+            reference.on(grid) if reference else None,
             {name: shown(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
             shown(scan.whole_brain.data.astype(np.uint8)) if scan.surroundings else None,
         )
 
+    def voxel_at(self, point: ArrayLike) -> list[int]:
+        return np.rint(self.grid.to_voxels(point)).clip(0, np.array(self.grid.shape) - 1).astype(int).tolist()
+
     @property
-    def centre(self) -> list[int]:
-        """The deepest point of the predicted core, else of the whole tumour or the reference, else the middle."""
-        for tissues in (np.isin(self.prediction, REGIONS["TC"]), self.prediction, self.reference):
-            if tissues is not None and tissues.any():
-                box = bounding_box(tissues)
-                depth = ndimage.distance_transform_edt(np.pad(tissues[box] > 0, 1))
-                deepest = np.unravel_index(depth.argmax(), depth.shape)
-                return [side.start + int(index) - 1 for side, index in zip(box, deepest, strict=True)]
-        return [size // 2 for size in self.prediction.shape]
-
-
-def _turned(ras: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(ras[::-1, ::-1, ::-1].T)
+    def middle(self) -> list[int]:
+        """Where to open a case without a lesion: in the reference, if there is one."""
+        if self.reference is not None and self.reference.any():
+            return [round(index) for index in ndimage.center_of_mass(self.reference > 0)]
+        return [size // 2 for size in self.grid.shape]
 
 
 def _windowed(image: np.ndarray, brain: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
 from bundles.core.labels import DEFAULT_SCHEME
 from bundles.formats.files import file_digest, write_bytes
-from bundles.formats.images import description_of
+from bundles.formats.images import description_of, read_image
 from bundles.formats.stamp import DICOM_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE, Stamp
 from bundles.formats.tables import check_replaceable
 from bundles.preparing.label_maps import LabelMap
@@ -22,7 +22,7 @@ from bundles.results.records import MaskFacts, Record, file_stem, read_record, w
 from bundles.results.tables import check_tables, write_tables
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE, CaseScores
 
-MASK_SUFFIX, REFERENCE_SUFFIX = ".nii.gz", ".reference.nii.gz"
+MASK_SUFFIX, REFERENCE_SUFFIX, ANATOMY_SUFFIX = ".nii.gz", ".reference.nii.gz", ".anatomy.nii.gz"
 PICTURE_SUFFIXES = (".js", ".jpg", ".png")
 
 
@@ -40,6 +40,15 @@ class OutputFolder:
 
     def seg_path(self, case: str) -> Path:
         return self.path / DICOM_FOLDER / f"{case}.dcm"
+
+    def anatomy_path(self, case: str) -> Path:
+        return self._own_file(case, ANATOMY_SUFFIX)
+
+    def anatomy(self, case: str) -> Volume | None:
+        if not (path := self.anatomy_path(case)).is_file():
+            return None
+        image = read_image(path)
+        return Volume(image.data[..., 0], image.grid)
 
     def record(self, case: str) -> Record:
         path = self._own_file(case, ".json")
@@ -105,24 +114,26 @@ class OutputFolder:
         self.remove_views(case)
         if record.mask and mask.stamp != record.mask.stamp:
             remove_maps(self.path, case)
+            self.anatomy_path(case).unlink(missing_ok=True)
         return self.put(replace(record, mask=mask, scores=self._scored_again(record, mask)))
 
     def _forget_mask(self, record: Record) -> Record:
         self.remove_views(record.case)
         remove_maps(self.path, record.case)
+        self.anatomy_path(record.case).unlink(missing_ok=True)
         return self.put(Record(record.case, refusal=record.refusal))
 
     def _scored_again(self, record: Record, mask: MaskFacts) -> CaseScores | None:
-        if not record.scores or mask.problem or not self._own_file(record.case, REFERENCE_SUFFIX).is_file():
+        if not record.scores or mask.problem or not (reference := self.kept_reference(record.case)):
             return None
-        scores = self.scores_of(record.case, mask, self.reference(record.case))
+        scores = self.scores_of(record.case, mask, reference)
         return replace(scores, numbering=record.scores.numbering)
 
     def scores_of(self, case: str, mask: MaskFacts, reference: LabelMap) -> CaseScores:
         return CaseScores.of(case, self.tissues(case, mask), reference, mask.origin.trained_on, mask.origin.missing)
 
-    def reference(self, case: str) -> LabelMap:
-        return read_mask(self._own_file(case, REFERENCE_SUFFIX))
+    def kept_reference(self, case: str) -> LabelMap | None:
+        return read_mask(path) if (path := self._own_file(case, REFERENCE_SUFFIX)).is_file() else None
 
     def tissues(self, case: str, mask: MaskFacts) -> Volume:
         return read_mask(self.mask_path(case), mask.origin.scheme).whole

@@ -18,6 +18,7 @@ MAP_TITLES = {
     "etrans_before": "Before ETrans",
     "etrans_after": "After ETrans",
     "uncertainty": "Uncertainty",
+    **{f"probability_{region.lower()}": f"Probability of {region}" for region in REGIONS},
 }
 DESCRIPTION = "bundles map"
 STEPS = 256  # float32 that is rounded to these compresses to a fraction of its size

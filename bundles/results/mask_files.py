@@ -14,8 +14,9 @@ from bundles.formats.files import file_digest
 from bundles.formats.images import read_image
 from bundles.formats.stamp import Stamp, voxel_checksum
 from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.results.measuring.lesions import measure_lesions
+from bundles.results.measuring.volumes import millilitres
 from bundles.results.records import SEEN_IN_TRAINING, MaskFacts
-from bundles.results.volumes import measure
 
 NO_RECORD = "it was found without its record, so any warnings are lost"
 
@@ -26,6 +27,12 @@ def encoded_mask(tissues: Volume, stamp: Stamp) -> tuple[bytes, Stamp]:
     stored[box] = SCHEMES[stamp.scheme].from_tissues(tissues.data[box])
     stamp = replace(stamp, checksum=voxel_checksum(stored))
     return nifti.compressed(Volume(stored, tissues.grid), str(stamp)), stamp
+
+
+def measured(mask: MaskFacts, tissues: Volume) -> MaskFacts:
+    tumour, missing = tissues[bounding_box(tissues.data)], mask.origin.missing
+    lesions = measure_lesions(tumour, missing, mask.midline)
+    return replace(mask, measured=millilitres(tumour, missing) | {"lesions": len(lesions)}, lesions=lesions)
 
 
 def read_mask(path: Path, scheme: str | None = None) -> LabelMap:
@@ -42,11 +49,11 @@ def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
             known = MaskFacts(str(stamp), "", {}, [*[SEEN_IN_TRAINING] * stamp.trained_on, NO_RECORD])
         if not known:
             return None
-        measured, problem = measure(read_mask(path, known.origin.scheme).tumour, known.origin.missing), None
-        edited = checksum != known.origin.checksum
+        now = measured(known, read_mask(path, known.origin.scheme).tumour)
+        now = replace(now, edited=checksum != known.origin.checksum, problem=None)
     except Refusal as refusal:
         if not known:
             return None
-        measured, problem, edited = {}, f"it cannot be measured: {str(refusal).removeprefix(f'{path}: ')}", True
-    now = {"sha256": file_digest(path), "measured": measured, "edited": edited, "problem": problem}
-    return replace(known, **now, made_from={}, drawn=False, seg_sha256=None)  # type: ignore[arg-type]
+        problem = f"it cannot be measured: {str(refusal).removeprefix(f'{path}: ')}"
+        now = replace(known, measured={}, lesions=[], edited=True, problem=problem)
+    return replace(now, sha256=file_digest(path), made_from={}, drawn=False, seg_sha256=None)

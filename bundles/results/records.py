@@ -10,11 +10,15 @@ from bundles.core.errors import Refusal
 from bundles.finding.discovery import can_name_a_file
 from bundles.formats.files import digest_of, read_json, write_json
 from bundles.formats.stamp import Stamp
+from bundles.results.measuring.lesions import LesionFacts
+from bundles.results.measuring.matching import Match
+from bundles.results.measuring.midline import Plane
 from bundles.scoring.sheet import CaseScores
 
 RECORD_VERSION = 3
 SEEN_IN_TRAINING = "patient seen in training"
 EDITED = "the mask has been edited since it was written, and was measured again"
+COPIED_FROM = "copied"  # among what a mask is made from, if it was made elsewhere and only measured here
 REFUSED_SINCE = "a later attempt at this case was refused, and this mask is the earlier one"
 
 
@@ -32,10 +36,26 @@ class MaskFacts:
     drawn: bool = False  # the report's pictures show this mask
     notes: list[str] = field(default_factory=list)  # which series were chosen, and how they were prepared
     seg_sha256: str | None = None  # of the DICOM SEG of this mask
+    lesions: list[LesionFacts] = field(default_factory=list)
+    midline: Plane | None = None
+    slice_mm: float | None = None  # of its thickest sequence
+    patient: str | None = None  # a digest, as a table may give a name
+    when: str | None = None
 
     @property
     def origin(self) -> Stamp:
         return Stamp.parse(self.stamp) or Stamp("", 0)
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a visit follows from the one before. Each pair is of the earlier and the later."""
+
+    masks: list[str]  # their checksums
+    scans: list[str | None]  # their fingerprints
+    matrix: list[list[float]] | None = None  # moves the earlier onto the later
+    matches: list[Match] = field(default_factory=list)
+    problem: str | None = None  # why there is no matrix
 
 
 @dataclass(frozen=True)
@@ -46,6 +66,7 @@ class Record:
     mask: MaskFacts | None = None
     scores: CaseScores | None = None
     refusal: str | None = None
+    link: Link | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -75,7 +96,10 @@ def read_record(path: Path) -> Record:
             raise Refusal(f"{path} was written by a newer version of this project. Install that version.")
         mask, scores = content["mask"], content["scores"]
         scores = _with_gaps(scores and CaseScores(**scores), math.nan)
-        return Record(content["case"], mask and MaskFacts(**mask), scores, content["refusal"])
+        mask = mask and MaskFacts(**mask | {"lesions": [LesionFacts(**each) for each in mask["lesions"]]})
+        if link := content["link"]:
+            link = Link(**link | {"matches": [Match(**each) for each in link["matches"]]})
+        return Record(content["case"], mask, scores, content["refusal"], link)
     except (ValueError, KeyError, TypeError):
         raise Refusal(
             f"{path} is not a record that this project wrote. Move it, or choose another output_dir."

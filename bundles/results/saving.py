@@ -1,25 +1,27 @@
 """Puts one case into an output folder, without overwriting anything of the user's."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from bundles.core.errors import Refusal
-from bundles.core.grid import Volume, bounding_box
+from bundles.core.grid import Volume
 from bundles.core.sequences import CONTRAST
 from bundles.finding.case import Case
 from bundles.formats.dicom.series import DicomSeries
-from bundles.formats.files import write_bytes
+from bundles.formats.files import digest_of, write_bytes
 from bundles.formats.stamp import Stamp
 from bundles.preparing.label_maps import LabelMap
 from bundles.preparing.scan import Scan
+from bundles.results.anatomy import encoded_anatomy
 from bundles.results.folder import OutputFolder
 from bundles.results.maps import encoded_maps, foreign_maps, remove_maps
-from bundles.results.mask_files import encoded_mask
-from bundles.results.records import SEEN_IN_TRAINING, MaskFacts, Record
-from bundles.results.volumes import measure
+from bundles.results.mask_files import encoded_mask, measured
+from bundles.results.measuring.midline import find_midline
+from bundles.results.records import COPIED_FROM, SEEN_IN_TRAINING, MaskFacts, Record
 from bundles.scoring.sheet import CaseScores
 
 Pictures = Mapping[str, bytes]
@@ -29,57 +31,68 @@ Pictures = Mapping[str, bytes]
 @dataclass(frozen=True, eq=False)
 class CaseResult:
     case: Case
-    scan: Scan
+    scan: Scan | None  # a mask that was made elsewhere may come without
     tissues: Volume  # on the input's grid
     scheme: str  # how to number the mask
     weights: str
     made_from: dict[str, str]
+    missing: str | None = None
+    warnings: Sequence[str] = ()
     trained_on: bool = False
     confidence: float | None = None
     maps: Mapping[str, np.ndarray] = field(default_factory=dict)  # on the working grid
     reference: LabelMap | None = None
 
 
-def save_result(folder: OutputFolder, result: CaseResult, draw: Callable[[CaseResult], Pictures] | None) -> Record:
+Draw = Callable[[CaseResult, MaskFacts], Pictures]
+
+
+def save_result(folder: OutputFolder, result: CaseResult, draw: Draw | None) -> Record:
     """The slow work is done first, so that other commands wait only while files are written."""
-    case, scan = result.case.id, result.scan
+    case, scan, missing = result.case.id, result.scan, result.missing
     content, stamp = encoded_mask(
-        result.tissues, Stamp(result.scheme, 0, scan.fingerprint, result.trained_on, scan.missing)
+        result.tissues, Stamp(result.scheme, 0, scan.fingerprint if scan else None, result.trained_on, missing)
     )
     mask = MaskFacts(
         stamp=str(stamp),
         sha256=hashlib.sha256(content).hexdigest(),
-        measured=measure(result.tissues[bounding_box(result.tissues.data)], scan.missing),
-        warnings=[*scan.warnings, *[SEEN_IN_TRAINING] * result.trained_on],
+        measured={},
+        warnings=list(dict.fromkeys([*result.warnings, *[SEEN_IN_TRAINING] * result.trained_on])),
         confidence=result.confidence,
         weights=result.weights,
         made_from=result.made_from,
-        drawn=draw is not None,
-        notes=list(scan.notes),
+        notes=list(scan.notes if scan else ()),
     )
-    mask, seg = _with_seg(mask, result)
+    mask, files = _with_views(folder, mask, result, draw)
     reference = result.reference
-    scores = CaseScores.of(case, result.tissues, reference, result.trained_on, scan.missing) if reference else None
-    files = encoded_maps(folder.path, case, scan, result.maps)
-    files |= {folder.picture_path(case, suffix): picture for suffix, picture in (draw(result) if draw else {}).items()}
-    files |= {folder.seg_path(case): seg} if seg else {}
+    scores = CaseScores.of(case, result.tissues, reference, result.trained_on, missing) if reference else None
+    files |= encoded_maps(folder.path, case, scan, result.maps) if scan else {}
 
     with folder.changing():
         earlier = folder.current(case)
         _check_replaceable(folder, result, earlier.mask)
         if earlier.mask and earlier.mask.edited:
-            return _keep_edited(folder, result, earlier.mask, draw)
+            return _keep_mask(folder, result, earlier, draw)
         if earlier.mask and _is_same(earlier.mask, mask):
             mask, scores = _added_to(earlier.mask, mask), scores or earlier.scores
         else:
             folder.remove_views(case)
             remove_maps(folder.path, case)
+            folder.anatomy_path(case).unlink(missing_ok=True)
         for path, each in files.items():
             write_bytes(path, each)
         # A record without its mask is dropped by the next command. A mask without its record would lose its warnings.
-        record = folder.put(Record(case, mask, scores), result.reference)
+        record = folder.put(Record(case, mask, scores, link=earlier.link), result.reference)
         write_bytes(folder.mask_path(case), content)
     return record
+
+
+def save_views(folder: OutputFolder, result: CaseResult, draw: Draw) -> Record:
+    """All that the scans add to a mask that is in the folder already."""
+    with folder.changing():
+        earlier = folder.current(result.case.id)
+        _check_replaceable(folder, replace(result, made_from={}), earlier.mask)
+        return _keep_mask(folder, result, earlier, draw)
 
 
 def save_refusal(folder: OutputFolder, case: str, reason: str, reference: LabelMap | None) -> None:
@@ -91,20 +104,44 @@ def save_refusal(folder: OutputFolder, case: str, reason: str, reference: LabelM
         folder.put(record)
 
 
+def _with_views(
+    folder: OutputFolder, mask: MaskFacts, result: CaseResult, draw: Draw | None
+) -> tuple[MaskFacts, dict[Path, bytes]]:
+    """Measures the mask, and makes the files that show it."""
+    case, scan, files = result.case, result.scan, {}
+    grids = [grid for grid, _ in scan.placements] if scan else [result.tissues.grid]
+    mask = replace(
+        mask,
+        midline=find_midline(scan.whole_brain) if scan else mask.midline,
+        slice_mm=round(float(max(grid.spacing.max() for grid in grids)), 2),
+        patient=digest_of(case.patient),
+        when=case.when,
+    )
+    mask, seg = _with_seg(measured(mask, result.tissues), result)
+    if seg:
+        files[folder.seg_path(case.id)] = seg
+    if scan and (case.declared_patient or case.patient != case.id):
+        files[folder.anatomy_path(case.id)] = encoded_anatomy(scan)
+    if draw:
+        files |= {folder.picture_path(case.id, suffix): picture for suffix, picture in draw(result, mask).items()}
+    return replace(mask, drawn=mask.drawn or bool(draw)), files
+
+
 def _dicom_anchor(case: Case) -> DicomSeries | None:
     """The series that the mask lies on, if the case is DICOM."""
-    return source if isinstance(source := case.sources[0][0], DicomSeries) else None
+    return case.sources[0][0] if case.sources and isinstance(case.sources[0][0], DicomSeries) else None
 
 
 def _with_seg(mask: MaskFacts, result: CaseResult) -> tuple[MaskFacts, bytes | None]:
-    if (series := _dicom_anchor(result.case)) is None:
+    if (series := _dicom_anchor(result.case)) is None or COPIED_FROM in mask.made_from:
         return mask, None
     from bundles.formats.dicom.seg_writing import encoded_seg
 
     try:
-        seg = encoded_seg(result.tissues, series, result.scan.missing != CONTRAST, mask.edited)
+        seg = encoded_seg(result.tissues, series, mask.origin.missing != CONTRAST, mask.edited)
     except Refusal as refusal:
-        return replace(mask, warnings=[*mask.warnings, f"there is no DICOM SEG, because {refusal}"]), None
+        warnings = dict.fromkeys([*mask.warnings, f"there is no DICOM SEG, because {refusal}"])
+        return replace(mask, warnings=list(warnings)), None
     return replace(mask, seg_sha256=hashlib.sha256(seg).hexdigest()), seg
 
 
@@ -112,12 +149,16 @@ def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFa
     case = result.case
     path, objection = folder.mask_path(case.id), None
     # A corrected mask may be its case's label, and is then kept like any edited mask. It cannot be its own reference.
-    inputs = [file for file in case.files if file.exists() and (file != case.label or result.reference or not earlier)]
+    is_copy = COPIED_FROM in result.made_from
+    may_be_its_label = earlier and not (result.reference or is_copy)
+    inputs = [file for file in case.files if file.exists() and not (file == case.label and may_be_its_label)]
     if path.exists() and any(map(path.samefile, inputs)):
         objection = "is one of the inputs"
     elif path.exists() and not earlier:
         objection = "is not a mask that this command wrote"
-    elif earlier and earlier.origin.scan not in (None, result.scan.fingerprint):
+    elif earlier and is_copy and (earlier.edited or COPIED_FROM not in earlier.made_from):
+        objection = "is another mask than the one to be measured"
+    elif earlier and result.scan and earlier.origin.scan not in (None, result.scan.fingerprint):
         objection = "is the mask of another scan"
     elif _dicom_anchor(case) and folder.seg_path(case.id).exists() and not folder.has_own_seg(case.id, earlier):
         path, objection = folder.seg_path(case.id), "is not a SEG as this command wrote it"
@@ -142,21 +183,15 @@ def _added_to(earlier: MaskFacts, now: MaskFacts) -> MaskFacts:
     )
 
 
-def _keep_edited(
-    folder: OutputFolder, result: CaseResult, mask: MaskFacts, draw: Callable[[CaseResult], Pictures] | None
-) -> Record:
-    """The user's mask stands in for the new one, and is scored and drawn."""
-    case = result.case.id
-    scores = folder.record(case).scores
+def _keep_mask(folder: OutputFolder, result: CaseResult, earlier: Record, draw: Draw | None) -> Record:
+    """The mask that is there, such as the user's correction, stands in for the new one, and is scored and drawn."""
+    case, mask, scores = earlier.case, earlier.mask, earlier.scores
+    assert mask
     if not mask.problem:
         if result.reference:
             scores = folder.scores_of(case, mask, result.reference)
-        result = replace(result, tissues=folder.tissues(case, mask))
-        mask, seg = _with_seg(mask, result)
-        if seg:
-            write_bytes(folder.seg_path(case), seg)
-        if draw:
-            for suffix, picture in draw(result).items():
-                write_bytes(folder.picture_path(case, suffix), picture)
-            mask = replace(mask, drawn=True)
-    return folder.put(Record(case, replace(mask, made_from=result.made_from), scores), result.reference)
+        mask, files = _with_views(folder, mask, replace(result, tissues=folder.tissues(case, mask)), draw)
+        for path, content in files.items():
+            write_bytes(path, content)
+    mask = replace(mask, made_from=result.made_from)
+    return folder.put(Record(case, mask, scores, link=earlier.link), result.reference)

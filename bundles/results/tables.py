@@ -6,17 +6,44 @@ from typing import Any
 
 from bundles.formats.stamp import VOLUMES_TABLE
 from bundles.formats.tables import check_replaceable, write_table
+from bundles.results.changes import CHANGE_COLUMNS, LESION_CHANGE_COLUMNS, change_rows, lesion_change_rows
+from bundles.results.measuring.volumes import MEASURED_COLUMNS
 from bundles.results.records import Record
-from bundles.results.volumes import MEASURED_COLUMNS
 from bundles.scoring.sheet import SCORES_TABLE, write_scores
 
 VOLUME_COLUMNS = ("case", *MEASURED_COLUMNS, "warnings", "missing", "confidence")
-REFUSED_TABLE, REFUSED_COLUMNS = "refused.csv", ("case", "reason")
+LESION_COLUMNS = (
+    *("case", "lesion", "wt_ml", "tc_ml", "et_ml", "side", "x_mm", "y_mm", "z_mm"),
+    *("long_mm", "short_mm", "product_mm2", "measurable"),
+)
+LESIONS_TABLE, CHANGES_TABLE, LESION_CHANGES_TABLE = "lesions.csv", "changes.csv", "lesion_changes.csv"
+REFUSED_TABLE = "refused.csv"
+COLUMNS = {
+    VOLUMES_TABLE: VOLUME_COLUMNS,
+    LESIONS_TABLE: LESION_COLUMNS,
+    CHANGES_TABLE: CHANGE_COLUMNS,
+    LESION_CHANGES_TABLE: LESION_CHANGE_COLUMNS,
+    REFUSED_TABLE: ("case", "reason"),
+}
 
 
 def check_tables(folder: Path) -> None:
-    check_replaceable(folder / VOLUMES_TABLE, VOLUME_COLUMNS)
-    check_replaceable(folder / REFUSED_TABLE, REFUSED_COLUMNS)
+    for name, columns in COLUMNS.items():
+        check_replaceable(folder / name, columns)
+
+
+def measurement_tables(folder: Path) -> str:
+    return ", ".join(name for name in COLUMNS if name != REFUSED_TABLE and (folder / name).exists())
+
+
+def lesion_rows(record: Record) -> list[dict[str, Any]]:
+    return [
+        {"case": record.case, "lesion": number, **lesion.volumes, "side": lesion.side}
+        | dict(zip(("x_mm", "y_mm", "z_mm"), lesion.centre, strict=True))
+        | {"long_mm": lesion.long_mm, "short_mm": lesion.short_mm, "product_mm2": lesion.product_mm2}
+        | {"measurable": str(lesion.measurable).lower()}
+        for number, lesion in enumerate(record.mask.lesions if record.mask else (), start=1)
+    ]
 
 
 def volume_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -31,11 +58,18 @@ def volume_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
 def write_tables(folder: Path, records: Sequence[Record], had_scores: bool) -> None:
     """A scores.csv that did not come from the records, such as a run's, is left alone."""
     check_tables(folder)
-    write_table(folder / VOLUMES_TABLE, VOLUME_COLUMNS, volume_rows(records))
-    if refused := [{"case": record.case, "reason": record.refusal} for record in records if record.refusal]:
-        write_table(folder / REFUSED_TABLE, REFUSED_COLUMNS, refused)
-    else:
-        (folder / REFUSED_TABLE).unlink(missing_ok=True)
+    rows = {
+        VOLUMES_TABLE: volume_rows(records),
+        LESIONS_TABLE: [row for record in records for row in lesion_rows(record)],
+        CHANGES_TABLE: list(change_rows(records)),
+        LESION_CHANGES_TABLE: list(lesion_change_rows(records)),
+        REFUSED_TABLE: [{"case": record.case, "reason": record.refusal} for record in records if record.refusal],
+    }
+    for name, columns in COLUMNS.items():
+        if rows[name] or name in (VOLUMES_TABLE, LESIONS_TABLE):
+            write_table(folder / name, columns, rows[name])
+        else:
+            (folder / name).unlink(missing_ok=True)
     if scores := [record.scores for record in records if record.scores]:
         write_scores(folder, scores)
     elif had_scores:

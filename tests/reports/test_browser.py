@@ -1,8 +1,10 @@
 """The report in headless Chromium, opened from disk with no network."""
 
 import io
+import re
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,10 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from bundles.reports.pictures import HEADING, PANEL
-from tests.support import LPS, phantom, save_case, segment
+from tests.reports.visits import LATER, NEW_LESION, save_visits
+from tests.support import LPS, phantom, save_case, segment, voxels
 
-MARKUP, AWKWARD = "<b>x", "é \"#1' 5% &amp;"
+MARKUP, AWKWARD = "<b>x", "=é \"#1' 5% &amp;"
 SAME_ANATOMY = {"lps": lambda data: (data, LPS), "ras": lambda data: (data[..., ::-1, ::-1, :], np.eye(4))}
 
 
@@ -43,7 +46,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, output):
-    page, errors = browser.new_page(offline=True, viewport={"width": 1300, "height": 900}), []
+    page, errors = browser.new_page(offline=True, viewport={"width": 1280, "height": 720}), []
     page.requested = []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("requestfailed", lambda request: errors.append(request.url))
@@ -54,17 +57,42 @@ def page(browser, output):
     page.close()
 
 
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    return save_visits(tmp_path_factory.mktemp("visits"))
+
+
 def listed(page):
     return page.locator("#cases tbody td:nth-child(2)").all_inner_texts()
 
 
 def open_case(page, name):
     page.get_by_role("link", name=name, exact=True).click()
-    expect(page.locator("#axial canvas")).to_be_visible()
+    expect(page.locator("#current .axial canvas")).to_be_visible()
 
 
 def pixels(page, plane="axial"):
-    return np.array(Image.open(io.BytesIO(page.locator(f"#{plane} canvas").screenshot())).convert("RGB"), int)
+    return np.array(Image.open(io.BytesIO(page.locator(f"#current .{plane} canvas").screenshot())).convert("RGB"), int)
+
+
+def drag(page, right, down, button="left"):
+    box = page.locator("#current .axial canvas").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    page.mouse.down(button=button)
+    page.mouse.move(x + right, y + down)
+    page.mouse.up(button=button)
+
+
+def cursor(page):
+    """In RAS millimetres."""
+    return [float(value) for value in re.findall(r"[xyz] (-?[\d.]+)", page.locator("#readout").inner_text())]
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    return download.value.path()
 
 
 def coloured(picture):
@@ -96,21 +124,23 @@ def test_names_stay_text_and_the_cohort_loads_no_case(page):
 
 def test_a_case_opens_at_the_tumour_and_scrolls(page):
     open_case(page, "lps")
-    expect(page.locator("#readout")).to_contain_text("reference necrosis")
-    slider, before = page.locator("#axial input"), pixels(page)
+    expect(page.locator("#readout")).to_contain_text(re.compile("reference (necrosis|enhancing)"))
+    page.get_by_label("lesions").uncheck()
+    slider, before = page.locator("#current .axial input"), pixels(page)
     start = int(slider.input_value())
-    page.locator("#axial canvas").hover()
+    page.locator("#current .axial canvas").hover()
     page.mouse.wheel(0, 100)
     expect(slider).to_have_value(str(start + 1))
     assert (pixels(page) != before).any()
     slider.fill(slider.get_attribute("max"))
     assert coloured(before).any() and not coloured(pixels(page)).any()
-    page.locator("#coronal canvas").click()
+    page.locator("#current .coronal canvas").click()
     assert int(slider.input_value()) == pytest.approx(int(slider.get_attribute("max")) / 2, abs=1.5)
 
 
 def test_sequences_and_overlays_toggle(page):
     open_case(page, MARKUP)
+    page.get_by_label("lesions").uncheck()
     seen = [pixels(page)]
     page.get_by_label("prediction").uncheck()
     plain = pixels(page)
@@ -130,6 +160,125 @@ def test_a_right_anterior_superior_tumour_lies_by_those_letters(page, output, na
     open_case(page, name)
     summary = np.array(Image.open(output / f"report_files/{name}.png"), int)
     for row, (plane, letters) in enumerate({"axial": "RA", "coronal": "RS", "sagittal": "AS"}.items()):
-        assert "".join(page.locator(f"#{plane} .{side}").inner_text() for side in ("left", "top")) == letters
+        assert "".join(page.locator(f"#current .{plane} .{side}").inner_text() for side in ("left", "top")) == letters
         for picture in (pixels(page, plane), summary[2 * HEADING + row * PANEL :][:PANEL, 2 * PANEL : 3 * PANEL]):
             assert (np.argwhere(coloured(picture)).mean(axis=0) < 0.48 * len(picture)).all()
+
+
+@pytest.mark.parametrize("name", SAME_ANATOMY)
+def test_slice_numbers_and_millimetres_are_the_saved_masks(page, output, name):
+    open_case(page, name)
+    drag(page, -50, -60)
+    numbers = [page.locator(f"#current .{plane} output").inner_text() for plane in ("sagittal", "coronal", "axial")]
+    voxel, shape = np.array([text.split(" of ") for text in numbers], int).T - [[1], [0]]
+    mask = nib.load(output / f"{name}.nii.gz")
+    assert (tuple(shape), cursor(page)) == (mask.shape, nib.affines.apply_affine(mask.affine, voxel).tolist())
+    tissue = ["background", "necrosis", "edema", "enhancing"][mask.dataobj[tuple(voxel)]]
+    expect(page.locator("#readout")).to_contain_text(f"prediction {tissue}")
+
+
+def test_zoom_pan_and_contrast_and_the_address_restores_them(page):
+    page.get_by_role("button", name="Case").click()
+    open_case(page, "ras")
+    page.get_by_label("lesions").uncheck()
+    start = np.argwhere(coloured(pixels(page)))
+    page.keyboard.press("+")
+    zoomed = np.argwhere(coloured(pixels(page)))
+    assert len(zoomed) / len(start) == pytest.approx(1.25**2, rel=0.05)
+    page.get_by_label("pan").check()
+    drag(page, 40, 25)
+    panned = pixels(page)
+    assert np.argwhere(coloured(panned)).mean(axis=0) - zoomed.mean(axis=0) == pytest.approx([25, 40], abs=1)
+    drag(page, 0, -60, button="right")
+    page.keyboard.press("4")
+    page.wait_for_url("**sequence=FLAIR**")
+    seen = pixels(page)
+    page.reload()
+    expect(page.locator("#current .axial canvas")).to_be_visible()
+    expect(page.locator("#place")).to_have_text("4 of 4")
+    np.testing.assert_array_equal(pixels(page), seen)
+    page.keyboard.press("1")
+    assert np.median(pixels(page)[panned > 40] - panned[panned > 40]) == pytest.approx(30, abs=1)
+
+
+def test_the_page_fits_a_small_screen_and_its_view_is_saved(page):
+    open_case(page, "lps")
+    page.get_by_label("Grad-CAM WT").check()
+    expect(page.locator("#reading")).to_contain_text("Bright is where")
+    expect(page.locator("#scale")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]") == [1280, 720]
+    shown, picture = pixels(page), np.array(Image.open(saved(page, "Save view")).convert("RGB"), int)
+    assert np.abs(picture[: shown.shape[0], : shown.shape[1]] - shown).mean() < 2 < shown.mean()
+
+
+def test_missed_and_added_have_their_share_of_the_slice(page, output):
+    open_case(page, MARKUP)
+    page.get_by_label("lesions").uncheck()
+    page.get_by_label("missed and added").check()
+    height = int(page.locator("#current .axial output").inner_text().split()[0]) - 1
+    found, true = voxels(output / f"{MARKUP}.nii.gz")[..., height] > 0, phantom(7)[1][..., height] > 0
+    red, _, blue = np.moveaxis(pixels(page), -1, 0)
+    ratio = np.sum(blue > red + 100) / np.sum(red > blue + 100)
+    assert ratio == pytest.approx(np.sum(true & ~found) / np.sum(found & ~true), rel=0.1)
+    assert ratio > 0
+
+
+def test_reviews_by_key_outlast_a_reload_and_are_saved_as_text(page):
+    order = listed(page)
+    open_case(page, order[0])
+    page.keyboard.press("r")
+    page.get_by_label("Note").press_sequentially('=no, "a"')
+    page.locator("#name").click()
+    page.keyboard.press("n")
+    expect(page.locator("#place")).to_have_text("2 of 4")
+    page.keyboard.press("a")
+    page.reload()
+    expect(page.get_by_label("accept")).to_be_checked()
+    reviews = pd.read_csv(saved(page, "Save reviews"), keep_default_na=False)
+    assert reviews.case.tolist() == [f"'{name}" if name == AWKWARD else name for name in order]
+    assert (reviews.verdict.tolist(), reviews.note[0]) == (["reject", "accept", "", ""], """'=no, "a\"""")
+
+
+def test_each_lesion_is_marked_and_can_be_jumped_to(page, visits):
+    page.goto(f"{(visits / 'report.html').as_uri()}#case=p_visit2")
+    expect(page.locator("#current .axial canvas")).to_be_visible()
+
+    def marks():
+        red, green, _ = np.moveaxis(pixels(page, "sagittal"), -1, 0)
+        return np.sum(green > red + 150)
+
+    assert marks() > 20
+    page.get_by_role("button", name=re.compile("Lesion 2.*new")).click()
+    voxel = np.rint(nib.affines.apply_affine(np.linalg.inv(LATER), cursor(page)))
+    assert all(side.start <= index < side.stop for side, index in zip(NEW_LESION, voxel, strict=True))
+    assert Image.open(visits / "report_files/p_visit2.png").height == 4 * PANEL + 3 * HEADING
+
+
+def test_two_visits_are_linked_through_their_registration(page, visits):
+    page.goto(f"{(visits / 'report.html').as_uri()}#case=p_visit2&show=&beside=p_visit1")
+    expect(page.locator("#earlier h2")).to_have_text("Visit 1: p_visit1")
+    expect(page.locator("#course circle")).to_have_count(6)
+    expect(page.locator("#change")).to_contain_text("1 new lesion(s), 0 gone")
+    page.keyboard.press("ArrowUp")
+    earlier = np.array(Image.open(io.BytesIO(page.locator("#earlier .axial canvas").screenshot())).convert("L"))
+    assert np.corrcoef(earlier.ravel(), pixels(page)[..., 0].ravel())[0, 1] > 0.98
+    assert len(set(page.locator(".axial output").all_inner_texts())) == 1
+
+
+def test_an_unknown_case_and_a_file_cut_short_are_messages(browser, visits, tmp_path):
+    copy, page = shutil.copytree(visits, tmp_path / "copy"), browser.new_page(offline=True)
+    script = copy / "report_files/p_visit1.js"
+    script.write_bytes(script.read_bytes()[:5000])
+    (copy / "report_files/p_visit2.js").unlink()
+    for case, message in {"nobody": "has no case nobody", "p_visit1": "is damaged", "p_visit2": "is missing"}.items():
+        page.goto(f"{(copy / 'report.html').as_uri()}#case={case}")
+        expect(page.get_by_text(message)).to_be_visible()
+
+
+def test_pictures_of_format_2_still_open(page, visits, tmp_path):
+    """They say nothing of where they lie."""
+    script = shutil.copytree(visits, tmp_path / "copy") / "report_files/p_visit1.js"
+    script.write_text(re.sub(r'"toWorld".*?(?="masks")', "", script.read_text()))
+    page.goto(f"{(tmp_path / 'copy/report.html').as_uri()}#case=p_visit1")
+    expect(page.locator("#readout")).to_have_text("prediction necrosis")
+    assert coloured(pixels(page)).any()

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from bundles.core.grid import Grid
+from bundles.reports.advice import ADVICE
 from bundles.reports.curves import curves
 from bundles.reports.viewer_data import viewer_script
 from bundles.reports.views import View
-from tests.support import phantom, save_case, save_dataset, segment
+from tests.support import ROOT, phantom, save_case, save_dataset, segment
 
 
 def test_plain_inference_reports_on_request_and_keeps_earlier_cases(trained_run, tmp_path):
@@ -44,12 +46,20 @@ def test_no_header_text_reaches_the_report_and_an_unclear_label_costs_no_mask(tr
     assert "the reference is not shown" in page and "b.nrrd: it is damaged" in page
 
 
-def test_a_large_noisy_brain_still_fits_two_megabytes():
-    noise = np.random.default_rng(0).integers(0, 256, (170, 200, 170), np.uint8)
-    script = viewer_script("a", View({"T1c": noise}, noise // 255, None, {}), [0, 0, 0])
+@pytest.mark.parametrize(("most_bytes", "step"), [(1_000_000, 1), (200_000, 2)])
+def test_quality_gives_way_before_resolution(most_bytes, step):
+    noise = np.random.default_rng(0).integers(0, 256, (100, 120, 100), np.uint8)
+    grid = Grid(noise.shape, np.eye(4))
+    script = viewer_script("a", View(grid, grid, {"T1c": noise}, noise // 255, None, {}), [0, 0, 0], most_bytes)
     sheet = json.loads(script[len("receiveCase(") : -3])["sequences"]["T1c"]
-    assert len(script) < 2e6 and (sheet["step"], sheet["shape"]) == (2, [85, 100, 85])
+    assert len(script) <= most_bytes and (sheet["step"], sheet["shape"][1]) == (step, 120 // step)
     assert base64.b64decode(sheet["url"].split(",")[1]).startswith(b"\xff\xd8")
+
+
+def test_each_piece_of_advice_is_for_a_warning_that_the_code_gives():
+    code = "".join(path.read_text() for path in ROOT.glob("bundles/**/*.py") if path.name != "advice.py")
+    code += " ".join(f"{name} is missing" for name in ("T1c", "T1"))
+    assert [words for words in ADVICE if not re.search(words, code)] == []
 
 
 def test_a_run_has_its_curves(trained_run):

@@ -56,6 +56,7 @@ def case_of_visit(visit: Visit, named: Mapping[str, str] | None = None) -> Case:
         label=labels[0] if len(labels) == 1 else None,
         label_problem=several if len(labels) > 1 else None,
         declared_patient=visit.patient,
+        when=visit.id,
         origin=Origin(visit.person.record_number, visit.person.name, visit.date, visit.folder, chosen),
     )
 

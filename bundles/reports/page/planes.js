@@ -1,83 +1,109 @@
-// Decodes volumes and draws their slices. Axes run from superior, from anterior and from the patient's right.
+// Draws one slice of one visit. `toOwn` maps the voxels of the open case to that visit's.
 
-const ZOOM = 4; // canvas pixels per millimetre
-const MARGIN = 12; // millimetres around the brain, for the side letters
-const GREYS = Array.from({ length: 256 }, (_, value) => [value, value, value, 255]);
-const TISSUES = Object.keys(STYLE.names).map((n) => (+n ? [...STYLE.tissues[n], 255 * STYLE.opacity] : [0, 0, 0, 0]));
+const CLEAR = [0, 0, 0, 0];
+const TISSUES = Object.keys(STYLE.names).map((n) => (+n ? [...STYLE.tissues[n], 255 * STYLE.opacity] : CLEAR));
+const ERRORS = [CLEAR, ...Object.values(STYLE.errors).map((colour) => [...colour, 170])];
+const MARK = "#00e6ac";
 
-async function decodeSheet({ url, shape: [, rows, columns], step }) {
-  const image = new Image();
-  image.src = url;
-  await image.decode();
-  const { width, height } = image;
-  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-  context.drawImage(image, 0, 0);
-  const pixels = context.getImageData(0, 0, width, height).data;
-  const across = width / columns;
-  const at = (point) => {
-    const [z, y, x] = point.map((index) => Math.floor(index / step));
-    return pixels[4 * ((Math.floor(z / across) * rows + y) * width + (z % across) * columns + x)];
-  };
-  return { at, step };
+function greys([level, width]) {
+  return Array.from({ length: 256 }, (_, value) => [...Array(3).fill((255 * (value - level)) / width + 127.5), value ? 255 : 0]);
 }
 
-// The slice across `axis` through `point`, and where it lies on a square canvas.
-function planeOf(shape, axis, point) {
-  const [down, across] = [0, 1, 2].filter((other) => other !== axis);
-  const side = Math.max(...shape) + 2 * MARGIN;
-  const [rows, columns] = [shape[down], shape[across]];
-  const pointAt = (row, column) => point.with(down, row).with(across, column);
-  return { down, across, rows, columns, side, pointAt, top: (side - rows) >> 1, left: (side - columns) >> 1 };
-}
-
-function paint(context, plane, volume, colours, smooth) {
-  const { step } = volume;
-  const image = new ImageData(Math.ceil(plane.columns / step), Math.ceil(plane.rows / step));
-  for (let row = 0; row < image.height; row++) {
-    for (let column = 0; column < image.width; column++) {
-      image.data.set(colours[volume.at(plane.pointAt(row * step, column * step))], 4 * (row * image.width + column));
-    }
+function sampled(plane, toOwn, read) {
+  const values = new Uint8Array(plane.rows * plane.columns);
+  for (let row = 0; row < plane.rows; row++) {
+    for (let column = 0; column < plane.columns; column++) values[row * plane.columns + column] = read(toOwn(plane.pointAt(row, column)));
   }
+  return values;
+}
+
+function paint(context, plane, values, colours, smooth) {
+  const image = new ImageData(plane.columns, plane.rows);
+  values.forEach((value, place) => image.data.set(colours[value], 4 * place));
   const layer = new OffscreenCanvas(image.width, image.height);
   layer.getContext("2d").putImageData(image, 0, 0);
   context.imageSmoothingEnabled = smooth;
-  const shift = (1 - step) / 2; // a kept voxel stays at its own centre
-  context.drawImage(layer, shift, shift, image.width * step, image.height * step);
+  context.drawImage(layer, plane.left, plane.top, plane.columns * plane.scale, plane.rows * plane.scale);
 }
 
-function outline(context, plane, volume) {
-  const tissue = (row, column) => volume.at(plane.pointAt(row, column));
+function outline(context, { rows, columns, left, top, scale }, values, colour) {
   context.beginPath();
-  for (let row = 1; row < plane.rows; row++) {
-    for (let column = 1; column < plane.columns; column++) {
-      const own = tissue(row, column);
-      if (own !== tissue(row - 1, column)) context.rect(column, row, 1, 0);
-      if (own !== tissue(row, column - 1)) context.rect(column, row, 0, 1);
+  for (let row = 1; row < rows; row++) {
+    for (let column = 1; column < columns; column++) {
+      const [place, x, y] = [row * columns + column, left + column * scale, top + row * scale];
+      if (values[place] !== values[place - columns]) context.rect(x, y, scale, 0);
+      if (values[place] !== values[place - 1]) context.rect(x, y, 0, scale);
     }
   }
+  context.strokeStyle = colour;
   context.stroke();
 }
 
-function drawPlane(canvas, plane, point, { sequence, heat, prediction, reference, brain, crosshair }) {
-  canvas.width = canvas.height = plane.side * ZOOM;
+function label(context, text, x, y, colour = "white") {
+  context.save();
+  Object.assign(context, { font: "600 13px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+  Object.assign(context, { fillStyle: colour, strokeStyle: "black", lineWidth: 3, lineJoin: "round" });
+  context.setLineDash([]);
+  context.strokeText(text, x, y);
+  context.fillText(text, x, y);
+  context.restore();
+}
+
+// A lesion that this slice misses gets a dashed circle, so that none is overlooked.
+function markLesions(context, plane, point, lesions) {
+  context.strokeStyle = MARK;
+  for (const { number, focus, lines, radius } of lesions) {
+    const [x, y] = plane.pixelOf(focus);
+    const away = Math.abs(focus[plane.axis] - point[plane.axis]);
+    context.beginPath();
+    if (away > radius) {
+      context.setLineDash([4, 4]);
+      context.arc(x, y, Math.max(radius * plane.scale, 6), 0, 2 * Math.PI);
+    } else if (lines && plane.axis === 0 && away <= 0.51) {
+      for (const [start, end] of lines) {
+        context.moveTo(...plane.pixelOf(start));
+        context.lineTo(...plane.pixelOf(end));
+      }
+    }
+    context.stroke();
+    context.setLineDash([]);
+    if (lesions.length > 1) label(context, number, x, y - Math.max(radius * plane.scale, 6) - 8, MARK);
+  }
+}
+
+function drawPlane(canvas, shape, axis, view, { data, toOwn, lesions }) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const context = canvas.getContext("2d");
-  context.scale(ZOOM, ZOOM);
-  context.translate(plane.left, plane.top);
-  context.imageSmoothingQuality = "high";
-  paint(context, plane, sequence, GREYS, true);
-  if (heat) paint(context, plane, heat, STYLE.heat, true);
-  if (prediction || reference) paint(context, plane, prediction || reference, TISSUES, false);
-  context.strokeStyle = "white";
-  context.lineWidth = 0.4;
-  if (reference) outline(context, plane, reference);
-  context.strokeStyle = "#ff7ad9";
-  if (brain) outline(context, plane, brain);
-  if (crosshair) {
-    const [x, y] = [point[plane.across] + 0.5, point[plane.down] + 0.5];
-    context.strokeStyle = "#00d9a0";
-    for (const start of [-8, 3]) {
-      context.strokeRect(x + start, y, 5, 0);
-      context.strokeRect(x, y + start, 0, 5);
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.fillRect(0, 0, width, height);
+  Object.assign(context, { imageSmoothingQuality: "high", lineWidth: 1.3 });
+  const plane = planeOf(shape, axis, view, width, height);
+  const slice = (read) => sampled(plane, toOwn, read);
+  const mask = (name) => view.show.includes(name) && data.masks[name] && slice(data.masks[name].nearest);
+  const [sequence, heat] = [data.sequences[view.sequence], data.maps[view.map]];
+  const [prediction, reference, brain] = ["prediction", "reference", "brain"].map(mask);
+
+  if (sequence) paint(context, plane, slice(sequence.linear), greys(view.window), true);
+  else label(context, `No ${view.sequence} at this visit`, width / 2, 40);
+  if (heat) {
+    paint(context, plane, slice(heat.linear), STYLE.heat, true);
+    if (prediction) outline(context, plane, prediction, "#56b4e9");
+  } else if (view.show.includes("missed and added") && data.masks.reference) {
+    const [found, truth] = [data.masks.prediction, data.masks.reference].map((each) => slice(each.nearest));
+    paint(context, plane, found.map((own, n) => (own === truth[n] ? 0 : !own ? 1 : !truth[n] ? 2 : 3)), ERRORS, false);
+  } else if (prediction || reference) {
+    paint(context, plane, prediction || reference, TISSUES, false);
+  }
+  if (reference) outline(context, plane, reference, "white");
+  if (brain) outline(context, plane, brain, "#ff7ad9");
+  if (view.show.includes("lesions")) markLesions(context, plane, view.point, lesions);
+  if (view.show.includes("crosshair")) {
+    const [x, y] = plane.pixelOf(view.point);
+    context.strokeStyle = "white";
+    for (const start of [-20, 8]) {
+      context.strokeRect(x + start, y, 12, 0);
+      context.strokeRect(x, y + start, 0, 12);
     }
   }
 }

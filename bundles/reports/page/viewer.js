@@ -1,119 +1,180 @@
-// Opens the case that the address names. Its data is loaded only then, and dropped with the next.
+// Opens the case that the address names, and keeps the address in step with the view. Data is loaded only then.
 
-const byId = (id) => document.getElementById(id);
-const figures = [...byId("planes").children];
+const PLAIN_WINDOW = [127.5, 255];
+const NO_PICTURES = "There are no pictures of this mask as it is now. To draw them, run: python -m bundles measure OUT SCANS --output_dir OUT";
 const controls = byId("controls");
-let row = null;
-let shown = null;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+const panels = [byId("earlier"), byId("current")];
+let entry = null;
+let shown = null; // the open case's data
+let beside = null; // another visit's
+let view = { sequence: "", map: "none", show: ["prediction", "lesions", "brain"], large: 0 }; // these carry over to the next case
+let pendingAddress;
+let request = 0;
 
 function route() {
-  const last = row;
-  row = byId(location.hash.slice(1))?.closest("tr") ?? null;
-  shown = null;
-  byId("cohort").hidden = Boolean(row);
-  byId("viewer").hidden = !row;
-  if (row) openCase();
-  else if (!location.hash) last?.scrollIntoView({ block: "center" });
+  request++;
+  clearTimeout(pendingAddress);
+  const [last, name] = [entry, address().get("case")];
+  sortTable();
+  entry = entryOf.get(name) ?? null;
+  shown = beside = null;
+  byId("cohort").hidden = Boolean(entry);
+  byId("viewer").hidden = !entry;
+  const isUnknown = !entry && (name !== null || /^#[^=]+$/.test(location.hash));
+  byId("unknown").textContent = isUnknown ? `This report has no case ${name ?? location.hash.slice(1)}. It may have been refused, or be in another folder.` : "";
+  if (!entry) return (isUnknown ? byId("unknown") : rowOf.get(last))?.scrollIntoView({ block: "center" });
+  describeCase(entry);
+  byId("panels").hidden = controls.hidden = true;
+  byId("status").textContent = entry.drawn ? "Loading…" : NO_PICTURES;
+  if (!entry.drawn) return;
+  withData(entry, (data) => {
+    if (!(shown = data)) return;
+    const other = address().get("beside");
+    restoreView();
+    openBeside(other);
+  });
 }
 
-function openCase() {
-  byId("name").textContent = row.dataset.case;
-  byId("notes").textContent = row.querySelector(".warnings").textContent;
-  byId("preparation").textContent = row.dataset.notes;
-  byId("source").textContent = row.dataset.weights;
-  byId("summary").href = `${row.id}.png`;
-  for (const [id, other] of [["previous", row.previousElementSibling], ["next", row.nextElementSibling]]) {
-    if (other) byId(id).href = `#${other.id}`;
-    else byId(id).removeAttribute("href");
-  }
-  const title = (cell) => table.tHead.rows[0].cells[cell.cellIndex].textContent;
-  const fact = (cell) => element("div", {}, element("dt", {}, title(cell)), element("dd", {}, cell.textContent));
-  byId("facts").replaceChildren(...[...row.querySelectorAll(".number")].map(fact));
-
-  byId("loaded").hidden = true;
-  byId("summary").hidden = !("drawn" in row.dataset);
-  if (byId("summary").hidden) {
-    byId("status").textContent = "There are no pictures of this mask as it is now. Run the command again, with the report on.";
-    return;
-  }
-  byId("status").textContent = "Loading…";
-  const script = element("script", { src: `${row.id}.js`, onload: () => script.remove() });
-  script.onerror = () => (byId("status").textContent = "This case's files are missing. Keep report_files beside this page.");
-  document.body.append(script);
+// Calls `then` with the data, or with null if it cannot be loaded, unless the reader has moved on meanwhile.
+async function withData(wanted, then) {
+  const own = ++request;
+  const [data, problem] = await loadCase(wanted).then((loaded) => [loaded, ""], (error) => [null, error.message]);
+  if (own !== request) return;
+  byId("status").textContent = problem;
+  then(data);
 }
 
-// Each case's script calls this.
-async function receiveCase(data) {
-  for (const volumes of [data.sequences, data.masks, data.maps]) {
-    for (const name in volumes) volumes[name] = await decodeSheet(volumes[name]);
-  }
-  if (data.case !== row?.dataset.case) return; // the reader has moved on
-  shown = { ...data, point: data.centre };
-  offer("sequences", "radio", Object.keys(data.sequences));
-  offer("masks", "checkbox", [...Object.keys(data.masks), "crosshair"]);
-  offer("maps", "radio", ["none", ...Object.keys(data.maps)]);
-  byId("maps").hidden = !Object.keys(data.maps).length;
-  byId("status").textContent = "";
-  byId("loaded").hidden = false;
+function restoreView() {
+  const given = address();
+  const numbers = (name, otherwise) => {
+    const values = given.get(name)?.split(",").map(Number);
+    return values?.length === otherwise.length && values.every(Number.isFinite) ? values : otherwise;
+  };
+  const among = (value, choices) => (choices.includes(value) ? value : choices[0]);
+  const [sequences, maps] = [Object.keys(shown.sequences), ["none", ...Object.keys(shown.maps)]];
+  view = {
+    sequence: among(given.get("sequence") ?? view.sequence, sequences),
+    map: among(given.get("map") ?? view.map, maps),
+    show: given.get("show")?.split(",") ?? view.show,
+    large: among(numbers("large", [view.large])[0], [0, 1, 2]),
+    point: inside(numbers("point", shown.centre)),
+    centre: numbers("centre", middle()),
+    zoom: clamp(numbers("zoom", [1])[0], 0.5, 20),
+    window: numbers("window", PLAIN_WINDOW),
+  };
+  const masks = Object.keys(shown.masks);
+  offer("sequence", "radio", sequences);
+  offer("show", "checkbox", [...masks, ...(shown.masks.reference ? ["missed and added"] : []), "lesions", "crosshair"]);
+  offer("map", "radio", maps);
+  byId("map").hidden = maps.length < 2;
+  byId("panels").hidden = controls.hidden = false;
+  const { step } = Object.values(shown.sequences)[0];
+  byId("resolution").textContent = step > 1 ? `Shown at ${step} mm, which is coarser than it was segmented.` : "";
+}
+
+function offer(name, type, values) {
+  const input = (value) => element("input", { type, name, value });
+  byId(name).querySelector("div").replaceChildren(...values.map((value) => element("label", {}, input(value), ` ${value}`)));
+}
+
+function openBeside(name) {
+  const other = visitsOf(entry).find((each) => each.case === name && each !== entry && each.drawn);
+  const show = (data) => {
+    beside = data;
+    byId("beside").value = data ? name : "";
+    draw();
+  };
+  if (other) withData(other, show);
+  else show(null);
+}
+
+const middle = () => shown.shape.map((size) => (size - 1) / 2);
+const inside = (point) => point.map((index, axis) => clamp(Math.round(index), 0, shown.shape[axis] - 1));
+
+function moveTo(point) {
+  view.point = inside(point);
   draw();
 }
 
-// Choices carry over from the case before, where this one has them too.
-function offer(group, type, values) {
-  const before = new FormData(controls).getAll(group).filter((value) => values.includes(value));
-  const place = byId(group).querySelector("div");
-  const chosen = before.length ? before : values.filter((value, index) => !index || value === "brain");
-  const input = (value) => element("input", { type, name: group, value, checked: chosen.includes(value) });
-  place.replaceChildren(...values.map((value) => element("label", {}, input(value), ` ${value}`)));
+function goToLesion(place) {
+  if (!shown?.toWorld) return;
+  const point = apply(inverse(shown.toWorld), entry.lesions[place].focus);
+  if (view.zoom > 1) view.centre = point;
+  view.lesion = place;
+  moveTo(point);
+}
+
+// Another visit is cut along the open case's slices. Without a registration, the brains' middles are put together.
+function sourceOf(data) {
+  const isRegistered = data === shown || Boolean(data.toWorld && shown.toWorld && data.entry.visit.frame === entry.visit.frame);
+  let matrix = shift(data.shape.map((size, axis) => Math.round((size - shown.shape[axis]) / 2)));
+  if (isRegistered && data !== shown) matrix = product(inverse(data.toWorld), inverse(data.entry.visit.toFrame), entry.visit.toFrame, shown.toWorld);
+  const fromWorld = data.toWorld && product(inverse(matrix), inverse(data.toWorld));
+  const lesion = ({ focus, lines, wt_ml }, place) => ({
+    number: place + 1,
+    focus: apply(fromWorld, focus),
+    lines: lines?.map((ends) => ends.map((end) => apply(fromWorld, end))),
+    radius: Math.cbrt((750 * wt_ml) / Math.PI),
+  });
+  const toOwn = data === shown ? (point) => point : (point) => apply(matrix, point);
+  return { data, toOwn, isRegistered, lesions: fromWorld ? data.entry.lesions.map(lesion) : [] };
+}
+
+// Counted from 1 along the saved mask's own axis. Pictures of earlier versions do not know that.
+function sliceNumber({ data, toOwn }, axis) {
+  if (!data.toFile) return "";
+  const steps = [0, 1, 2].map((own) => Math.abs(data.toFile[own][axis]) / Math.hypot(...data.toFile[own].slice(0, 3)));
+  const own = steps.indexOf(Math.max(...steps));
+  return `${Math.floor(apply(data.toFile, toOwn(view.point))[own] + 0.5) + 1} of ${data.fileShape[own]}`;
 }
 
 function draw() {
-  const choices = new FormData(controls);
-  const on = (name) => choices.getAll("masks").includes(name);
-  const layers = {
-    sequence: shown.sequences[choices.get("sequences")],
-    heat: shown.maps[choices.get("maps")],
-    prediction: on("prediction") && shown.masks.prediction,
-    reference: on("reference") && shown.masks.reference,
-    brain: on("brain") && shown.masks.brain,
-    crosshair: on("crosshair"),
-  };
-  figures.forEach((figure, axis) => {
-    drawPlane(figure.querySelector("canvas"), planeOf(shown.shape, axis, shown.point), shown.point, layers);
-    Object.assign(figure.querySelector("input"), { max: shown.shape[axis] - 1, value: shown.point[axis] });
-    figure.querySelector("output").value = `${shown.point[axis] + 1}/${shown.shape[axis]}`;
-  });
-  byId("outline").hidden = !layers.reference;
-  byId("scale").hidden = !layers.heat;
-  const tissues = Object.entries(shown.masks).filter(([name]) => name !== "brain").map(([name, mask]) => `${name} ${STYLE.names[mask.at(shown.point)]}`);
-  byId("readout").textContent = `Where the views cross: ${tissues.join(", ")}`;
+  panels[0].hidden = !beside;
+  panels[0].style.order = beside?.entry.visit.number > entry.visit?.number ? 1 : 0;
+  byId("panels").classList.toggle("two", Boolean(beside));
+  for (const [panel, data] of [[panels[0], beside], [panels[1], shown]].filter(([, data]) => data)) {
+    const source = sourceOf(data);
+    const figures = panel.querySelectorAll("figure");
+    panel.querySelector("h2").textContent = beside ? `Visit ${data.entry.visit.number}: ${data.entry.case}${source.isRegistered ? "" : " (not registered)"}` : "";
+    figures.forEach((figure, axis) => {
+      figure.classList.toggle("large", axis === view.large);
+      Object.assign(figure.querySelector("input"), { max: shown.shape[axis] - 1, value: view.point[axis] });
+      figure.querySelector("output").value = sliceNumber(source, axis);
+    });
+    figures.forEach((figure, axis) => drawPlane(figure.querySelector("canvas"), shown.shape, axis, view, source));
+  }
+  for (const input of controls.querySelectorAll("input:not([name=tool])")) input.checked = [view[input.name]].flat().includes(input.value);
+  describeView();
+  clearTimeout(pendingAddress);
+  pendingAddress = setTimeout(rememberView, 150); // browsers limit how often an address may change
 }
 
-function moveTo(point) {
-  shown.point = point.map((index, axis) => Math.min(Math.max(Math.floor(index), 0), shown.shape[axis] - 1));
+function describeView() {
+  const [heat, { reference }] = [shown.maps[view.map], shown.masks];
+  const showsErrors = !heat && reference && view.show.includes("missed and added");
+  byId("tissues").hidden = heat || showsErrors;
+  byId("errors").hidden = !showsErrors;
+  byId("outline").hidden = !(reference && view.show.includes("reference"));
+  byId("scale").hidden = !heat;
+  byId("reading").textContent = heat ? matching(STYLE.heatMaps, view.map).join(" ") : "";
+  const place = shown.toWorld && apply(shown.toWorld, view.point).map((mm, n) => `${"xyz"[n]} ${fixed(mm)}`).join(", ");
+  const tissues = ["prediction", "reference"].filter((name) => shown.masks[name]).map((name) => `${name} ${STYLE.names[shown.masks[name].nearest(view.point)]}`);
+  const value = heat && `${view.map} ${fixed(heat.linear(view.point) / 255, 2)}`;
+  byId("readout").textContent = [place && `${place} mm (RAS)`, ...tissues, value].filter(Boolean).join(" · ");
+}
+
+function rememberView() {
+  if (!shown) return;
+  const brief = (values) => [values].flat().map((value) => +value.toFixed(2)).join();
+  const numbers = Object.fromEntries(["large", "point", "centre", "zoom", "window"].map((name) => [name, brief(view[name])]));
+  remember({ sequence: view.sequence, map: view.map, show: view.show.join(), ...numbers, beside: beside?.entry.case ?? null });
+}
+
+controls.onchange = ({ target: { name, value, checked } }) => {
+  if (name === "show") view.show = [...view.show.filter((each) => each !== value), ...(checked ? [value] : [])];
+  else if (name !== "tool") view[name] = value;
   draw();
-}
-
-figures.forEach((figure, axis) => {
-  const canvas = figure.querySelector("canvas");
-  figure.querySelector("input").oninput = (event) => moveTo(shown.point.with(axis, +event.target.value));
-  canvas.onwheel = (event) => {
-    event.preventDefault();
-    moveTo(shown.point.with(axis, shown.point[axis] + Math.sign(event.deltaY)));
-  };
-  canvas.onpointerdown = canvas.onpointermove = (event) => {
-    if (!event.buttons) return;
-    const plane = planeOf(shown.shape, axis, shown.point);
-    const scale = plane.side / canvas.clientWidth;
-    moveTo(plane.pointAt(event.offsetY * scale - plane.top, event.offsetX * scale - plane.left));
-  };
-});
-controls.onchange = draw;
+};
+byId("beside").onchange = (event) => shown && openBeside(event.target.value);
 addEventListener("hashchange", route);
-route();
+addEventListener("resize", () => shown && draw());

@@ -1,0 +1,42 @@
+import logging
+
+from bundles.commands.converting import reader_for
+from bundles.core.errors import refuse_all
+from bundles.finding.discovery import existing, find_cases
+from bundles.formats.files import given_or_timestamped
+from bundles.pipeline.measuring import measure_masks
+from bundles.reports.report import REPORT_FILE, has_report
+from bundles.results.folder import OutputFolder
+from bundles.results.tables import measurement_tables
+
+logger = logging.getLogger(__name__)
+
+
+def measure(
+    masks: str,
+    scans: str | None = None,
+    output_dir: str | None = None,
+    labels: str | None = None,
+    sequence_order: str | None = None,
+    check_swaps: bool = True,
+) -> None:
+    """Measures saved masks: volumes, each lesion with its diameters, and the changes between visits.
+
+    Args:
+        masks: a folder of masks named CASE.nii.gz, such as an output folder, or one mask.
+        scans: their scans. With them come the sides, the following of lesions, and report.html.
+        output_dir: a fresh results/TIMESTAMP if not given. An output folder may be its own.
+        labels: how the masks are numbered, where nothing else says so.
+        sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
+        check_swaps: false accepts a numbering or a T2 and FLAIR that look wrong.
+    """
+    reader = reader_for(labels, sequence_order, check_swaps, allow_missing=True)
+    source, cases = existing(masks), find_cases(scans, reader.sequence_order) if scans else []
+    folder = OutputFolder(given_or_timestamped(output_dir))
+    refusals = measure_masks(source, cases, folder, reader)
+    count = sum(bool(record.mask) for record in folder.records())
+    logger.info("The measurements of %d mask(s) are in %s: %s", count, folder.path, measurement_tables(folder.path))
+    if has_report(folder):
+        logger.info("The report is %s", folder.path / REPORT_FILE)
+    if refusals:
+        raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)

@@ -1,0 +1,128 @@
+"""Measures masks that are already made: ours, corrected, or another tool's."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from bundles.core.errors import Refusal, about, working_on
+from bundles.core.labels import DEFAULT_SCHEME
+from bundles.finding.case import Case
+from bundles.finding.label_files import find_masks
+from bundles.finding.sharing import shareable
+from bundles.formats.files import digest_of
+from bundles.formats.stamp import RECORDS_FOLDER
+from bundles.preparing.label_content import NOT_THREE_TISSUES, check_shape
+from bundles.preparing.label_maps import LabelMap, read_label_map
+from bundles.preparing.label_placement import placed
+from bundles.preparing.reader import ScanReader
+from bundles.preparing.scan import Scan
+from bundles.reports.report import claim_report, pictures_of, refresh_report
+from bundles.results.folder import OutputFolder
+from bundles.results.following import follow_visits
+from bundles.results.records import COPIED_FROM, EDITED, MaskFacts
+from bundles.results.saving import CaseResult, save_refusal, save_result, save_views
+
+logger = logging.getLogger(__name__)
+
+NOT_OURS = "none, as the mask was made elsewhere"
+NO_SCANS = "no scans have this case's name, so it has no side and no pictures"
+
+
+def measure_masks(masks: Path, scans: Sequence[Case], folder: OutputFolder, reader: ScanReader) -> list[str]:
+    """Masks from elsewhere are copied into the folder, so that it holds what its tables describe. Returns refusals."""
+    is_in_place = (masks / RECORDS_FOLDER).is_dir() and folder.path.is_dir() and masks.samefile(folder.path)
+    cases = [] if is_in_place else find_masks(masks, [case.id for case in scans])
+    if scans:
+        claim_report(folder)
+    folder.open()
+    if is_in_place:
+        cases = [Case(record.case) for record in folder.records() if record.mask and record.mask.measured]
+    by_id, refusals = {case.id.casefold(): case for case in scans}, []
+    if scans and not any(case.id.casefold() in by_id for case in cases):
+        raise Refusal(f"no mask has the name of a case among the scans, such as {scans[0].id}. Name it CASE.nii.gz.")
+    for mask in tqdm(cases, "Measuring", leave=False, disable=None, unit="case"):
+        case = by_id.get(mask.id.casefold())
+        try:
+            with working_on(mask.id):
+                if not is_in_place:
+                    _copy_in(folder, mask, case, reader, has_scans=bool(scans))
+                elif case:
+                    _draw_again(folder, replace(case, id=mask.id), reader)
+        except Refusal as refusal:
+            refusals.append(str(refusal))
+            if not folder.record(mask.id).mask:
+                save_refusal(folder, mask.id, shareable(shareable(str(refusal), mask), case or mask), None)
+    follow_visits(folder)
+    refresh_report(folder)
+    return refusals
+
+
+def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanReader, has_scans: bool) -> None:
+    request = {COPIED_FROM: digest_of([mask.label_digest(), reader.labels])}
+    request |= {"mask": digest_of([request, case.scans_digest()])} if case else {}
+    if folder.has(mask.id, request):
+        return
+    with about(f"Case {mask.id}"):
+        label = read_label_map(mask, reader.labels, is_prediction=True, setting="labels")
+    missing = label.stamp.missing if label.stamp else None
+    scan = _read(case, reader, missing) if case else None
+    with about(f"Case {mask.id}"), about(mask.label):
+        label = _checked(label, scan, reader.check_swaps)
+    known = _earlier_facts(mask, label)
+    warnings = [
+        *(known.warnings if known else ()),
+        *(scan.warnings if scan else [NO_SCANS] * has_scans),
+        *label.warnings,
+    ]
+    if label.stamp and not label.is_certain:
+        warnings.insert(0, EDITED)
+    result = CaseResult(
+        case=replace(case, id=mask.id, label=mask.label) if case else mask,
+        scan=scan,
+        tissues=label.whole,
+        scheme=label.stamp.scheme if label.stamp and label.is_certain else DEFAULT_SCHEME,
+        weights=(known and known.weights) or NOT_OURS,
+        made_from=request,
+        missing=missing,
+        warnings=[shareable(warning, case or mask) for warning in dict.fromkeys(warnings)],
+        trained_on=bool(label.stamp and label.stamp.trained_on),
+        confidence=known.confidence if known and label.is_certain else None,
+    )
+    save_result(folder, result, pictures_of if scan else None)
+
+
+def _read(case: Case, reader: ScanReader, missing: str | None) -> Scan:
+    """The mask needs no sequence, so a case may lack one."""
+    scan = replace(reader, allow_missing=True).read(case)
+    return replace(scan, warnings=scan.warnings[bool(scan.missing and not missing) :])
+
+
+def _checked(label: LabelMap, scan: Scan | None, check_swaps: bool) -> LabelMap:
+    if scan:
+        return placed(label, scan, check_swaps, is_reference=False)
+    if check_swaps and not label.is_certain and label.stored.data.size:
+        check_shape(label.stored, label.scheme)
+    if label.is_binary:
+        raise Refusal(NOT_THREE_TISSUES)
+    return label
+
+
+def _earlier_facts(mask: Case, label: LabelMap) -> MaskFacts | None:
+    """A mask that lies in another output folder brings its warnings along."""
+    if not (isinstance(mask.label, Path) and label.stamp):
+        return None
+    known = OutputFolder(mask.label.parent).record(mask.id).mask
+    return known if known and known.origin == label.stamp else None
+
+
+def _draw_again(folder: OutputFolder, case: Case, reader: ScanReader) -> None:
+    mask = folder.record(case.id).mask
+    assert mask
+    if not (mask.drawn and mask.slice_mm and folder.has(case.id, {})):
+        scan, tissues = _read(case, reader, mask.origin.missing), folder.tissues(case.id, mask)
+        case, reference = replace(case, label=None), folder.kept_reference(case.id)
+        result = CaseResult(case, scan, tissues, mask.origin.scheme, "", mask.made_from, reference=reference)
+        save_views(folder, result, pictures_of)

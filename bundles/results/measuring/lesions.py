@@ -1,0 +1,78 @@
+"""The measurements in lesions.csv."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from bundles.core.grid import Volume, bounding_box
+from bundles.core.labels import REGIONS, assessable
+from bundles.core.lesions import find_lesions
+from bundles.results.measuring.diameters import diameters_of
+from bundles.results.measuring.midline import Plane, side_of
+from bundles.results.measuring.volumes import millilitres
+
+DEPTH_SAMPLES = 40  # along each axis
+
+
+@dataclass(frozen=True)
+class LesionFacts:
+    """Points are in RAS millimetres."""
+
+    volumes: dict[str, float | None]  # by column
+    side: str | None
+    centre: list[float]  # of mass, which may lie outside it
+    focus: list[float]  # where to look at it: on its diameters, or else deep in it
+    lines: list[list[list[float]]] | None = None  # the ends of the long and the short diameter
+    long_mm: float | None = None
+    short_mm: float | None = None
+    measurable: bool = False
+
+    @property
+    def product_mm2(self) -> float | None:
+        return None if self.long_mm is None or self.short_mm is None else round(self.long_mm * self.short_mm, 2)
+
+
+def separate_lesions(tissues: Volume) -> list[Volume]:
+    """Each lesion's own tissues, from the largest to the smallest. That is how they are numbered."""
+    tissues = tissues[bounding_box(tissues.data)]
+    lesions = [
+        Volume(tissues.data[lesion.box] * lesion.mask, tissues.grid[lesion.box])
+        for lesion in find_lesions(tissues.data > 0, tissues.grid.voxel_mm3)
+        if lesion.counts
+    ]
+    return sorted(
+        lesions, key=lambda lesion: (-np.count_nonzero(lesion.data), _rounded(points_of(lesion).mean(axis=0)))
+    )
+
+
+def points_of(lesion: Volume) -> np.ndarray:
+    return lesion.grid.to_world(np.argwhere(lesion.data))
+
+
+def measure_lesions(tissues: Volume, missing: str | None, midline: Plane | None) -> list[LesionFacts]:
+    return [_measured(lesion, missing, midline) for lesion in separate_lesions(tissues)]
+
+
+def _measured(lesion: Volume, missing: str | None, midline: Plane | None) -> LesionFacts:
+    points = points_of(lesion)
+    facts = millilitres(lesion, missing), side_of(points, midline), _rounded(points.mean(axis=0))
+    if not (assessable("ET", missing) and (found := diameters_of(lesion))):
+        return LesionFacts(*facts, _rounded(_deepest(lesion)))
+    long, short = (round(length, 1) for length in found.millimetres)
+    lines = np.round(found.lines, 2)
+    return LesionFacts(*facts, _rounded(lines[0].mean(axis=0)), lines.tolist(), long, short, found.is_measurable)
+
+
+def _deepest(lesion: Volume) -> np.ndarray:
+    """In its core if it has one."""
+    core = np.isin(lesion.data, REGIONS["TC"])
+    mask, steps = core if core.any() else lesion.data > 0, 1 + np.array(core.shape) // DEPTH_SAMPLES
+    if not (sample := mask[tuple(slice(None, None, step) for step in steps)]).any():
+        sample, steps = mask, np.ones(3, int)
+    depth = ndimage.distance_transform_edt(np.pad(sample, 1), steps * lesion.grid.spacing)
+    return lesion.grid.to_world((np.array(np.unravel_index(depth.argmax(), depth.shape)) - 1) * steps)
+
+
+def _rounded(point: np.ndarray) -> list[float]:
+    return np.round(point, 2).tolist()
