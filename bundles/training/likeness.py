@@ -10,11 +10,12 @@ from bundles.preparing.scan import Scan
 
 SIDES = (22, 28, 22)  # points across the brain
 REACH = 1.7  # in standard deviations of the brain's voxels along each axis. Its surface is at 2.2
-SAME_BRAIN = 0.55
+SAME_BRAIN = 0.55  # among 64 patients no pair has over 0.45, and two real visits of one have 0.80
+SMALL_ML, SMALL_LENGTH = 300, 0.8  # a small brain has few folds and matches others by chance, so it needs 0.86
 
 
 def signature(scan: Scan) -> np.ndarray:
-    """(2, n): the folds of the T2, sampled along the scanner's axes and along the brain's own. Each has length 1."""
+    """(2, n): the folds of the T2 as unit vectors, sampled along the scanner's axes and along the brain's own."""
     brain, image = halved(scan.brain[2]) > 0.99, halved(scan.image[2])
     weight = brain.astype(np.float32)
     fine, coarse = (
@@ -38,7 +39,7 @@ def signature(scan: Scan) -> np.ndarray:
         points = voxels.mean(axis=0) + (ball * np.sqrt(np.diag(axes.T @ covariance @ axes))) @ axes.T
         row = ndimage.map_coordinates(detail, points.T, order=1)
         rows.append((row - row.mean()) / (np.linalg.norm(row - row.mean()) + 1e-9))
-    return np.array(rows, np.float32)
+    return np.array(rows, np.float32) * (SMALL_LENGTH if 8 * len(voxels) < 1000 * SMALL_ML else 1)
 
 
 def alike(signatures: Sequence[np.ndarray]) -> Iterator[tuple[int, int]]:

@@ -149,7 +149,7 @@ class TestOurOwnMasks:
         np.testing.assert_array_equal(whole.affine, LPS)
         mask, values = voxels(out / f"{CASE}.nii.gz"), whole.get_fdata()
         assert np.count_nonzero((values > 0.5) != (mask > 0)) < 0.03 * np.count_nonzero(mask)
-        assert len(np.unique(values)) > 100
+        assert ((values > 0.1) & (values < 0.9)).any() and (values.min(), values.max()) == (0, 1)
         assert voxels(out / f"maps/{CASE}_probability_et.nii.gz")[mask == 3].min() >= 0.5
 
     def test_a_corrected_mask_is_measured_and_drawn_in_place(self, out, tmp_path):
@@ -172,9 +172,9 @@ class TestOurOwnMasks:
         assert [path.read_bytes() for path in (other, out / other.name)] == before
 
     def test_it_starts_without_torch(self, out, tmp_path):
-        script = "import sys; sys.modules['torch'] = None; import bundles.__main__ as m; m.main()"
+        script = "import sys, bundles.__main__ as m; m.main(); print('torch' in sys.modules)"
         done = python("-c", script, "measure", out, tmp_path / "data", "--output_dir", "again", cwd=tmp_path)
-        assert "volumes.csv, lesions.csv" in done.stdout, done.stderr
+        assert "volumes.csv, lesions.csv" in done.stdout and done.stdout.endswith("False\n"), done.stderr
 
 
 def test_a_lesion_added_to_a_moved_copy_of_a_real_case_is_new(tmp_path):

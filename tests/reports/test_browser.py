@@ -101,7 +101,7 @@ def coloured(picture):
 
 def test_the_worst_case_comes_first_and_columns_sort(page, output):
     assert listed(page)[0] == MARKUP
-    volumes = pd.read_csv(output / "volumes.csv", index_col="case").wt_ml
+    volumes = pd.read_csv(output / "volumes.csv", index_col="case").wt_ml.rename({f"'{AWKWARD}": AWKWARD})
     for ascending in (True, False):
         page.get_by_role("button", name="WT ml").click()
         assert volumes[listed(page)].round(1).tolist() == volumes.round(1).sort_values(ascending=ascending).tolist()
@@ -146,12 +146,12 @@ def test_sequences_and_overlays_toggle(page):
     plain = pixels(page)
     assert not coloured(plain).any()
     for choice in ("FLAIR", "Grad-CAM WT", "Uncertainty", "Non-local attention", "reference"):
-        page.get_by_label(choice).check()
+        page.get_by_label(choice, exact=True).check()
         seen.append(pixels(page))
     assert len({picture.tobytes() for picture in (plain, *seen)}) == 7
     page.get_by_label("reference").uncheck()
     for choice in ("none", "T1c"):
-        page.get_by_label(choice).check()
+        page.get_by_label(choice, exact=True).check()
     np.testing.assert_array_equal(pixels(page), plain)
 
 
@@ -162,7 +162,7 @@ def test_a_right_anterior_superior_tumour_lies_by_those_letters(page, output, na
     for row, (plane, letters) in enumerate({"axial": "RA", "coronal": "RS", "sagittal": "AS"}.items()):
         assert "".join(page.locator(f"#current .{plane} .{side}").inner_text() for side in ("left", "top")) == letters
         for picture in (pixels(page, plane), summary[2 * HEADING + row * PANEL :][:PANEL, 2 * PANEL : 3 * PANEL]):
-            assert (np.argwhere(coloured(picture)).mean(axis=0) < 0.48 * len(picture)).all()
+            assert (np.argwhere(coloured(picture)).mean(axis=0) < 0.48 * np.array(picture.shape[:2])).all()
 
 
 @pytest.mark.parametrize("name", SAME_ANATOMY)
@@ -196,7 +196,7 @@ def test_zoom_pan_and_contrast_and_the_address_restores_them(page):
     page.reload()
     expect(page.locator("#current .axial canvas")).to_be_visible()
     expect(page.locator("#place")).to_have_text("4 of 4")
-    np.testing.assert_array_equal(pixels(page), seen)
+    np.testing.assert_allclose(pixels(page), seen, atol=1)  # the address rounds
     page.keyboard.press("1")
     assert np.median(pixels(page)[panned > 40] - panned[panned > 40]) == pytest.approx(30, abs=1)
 
@@ -231,8 +231,10 @@ def test_reviews_by_key_outlast_a_reload_and_are_saved_as_text(page):
     page.locator("#name").click()
     page.keyboard.press("n")
     expect(page.locator("#place")).to_have_text("2 of 4")
+    expect(page.locator("#current .axial canvas")).to_be_visible()
     page.keyboard.press("a")
     page.reload()
+    expect(page.locator("#current .axial canvas")).to_be_visible()
     expect(page.get_by_label("accept")).to_be_checked()
     reviews = pd.read_csv(saved(page, "Save reviews"), keep_default_na=False)
     assert reviews.case.tolist() == [f"'{name}" if name == AWKWARD else name for name in order]

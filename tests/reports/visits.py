@@ -7,7 +7,7 @@ from bundles.commands.phantoms import make_phantom
 from bundles.core.grid import affine_of
 from tests.support import LPS, save, save_case
 
-NEW_LESION = np.s_[30:37, 33:40, 12:17]
+NEW_LESION = np.s_[44:51, 40:47, 16:21]
 LATER = affine_of(np.eye(3), [9, -6, 4]) @ LPS
 
 

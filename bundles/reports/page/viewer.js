@@ -164,7 +164,7 @@ function describeView() {
 }
 
 function rememberView() {
-  if (!shown) return;
+  if (!shown || entryOf.get(address().get("case")) !== entry) return;
   const brief = (values) => [values].flat().map((value) => +value.toFixed(2)).join();
   const numbers = Object.fromEntries(["large", "point", "centre", "zoom", "window"].map((name) => [name, brief(view[name])]));
   remember({ sequence: view.sequence, map: view.map, show: view.show.join(), ...numbers, beside: beside?.entry.case ?? null });
