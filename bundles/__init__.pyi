@@ -16,6 +16,8 @@ from .models.migrations.configs import pretraining_settings as pretraining_setti
 from .models.migrations.configs import training_settings as training_settings
 from .models.weights import Weights as Weights
 from .pipeline.curves import Curves as Curves
+from .pipeline.parts import load_network as load_network
+from .pipeline.parts import load_preprocessing as load_preprocessing
 from .pipeline.result_writer import ResultWriter as ResultWriter
 from .pipeline.score_sheet import ScoreSheet as ScoreSheet
 from .pipeline.segmenter import Segmentation as Segmentation
@@ -25,6 +27,7 @@ from .preparing.alterations import Alteration as Alteration
 from .preparing.reader import ScanReader as ScanReader
 from .runtime.devices import default_device as default_device
 from .runtime.processes import join_processes as join_processes
+from .training.baseline import Baseline as Baseline
 from .training.cache import CachedCases as CachedCases
 from .training.cache import CaseCache as CaseCache
 from .training.checkpoints import Checkpoints as Checkpoints

@@ -7,7 +7,9 @@ from bundles.finding.split import FOLDS
 from bundles.scoring.sheet import SCORES_TABLE, log_summary
 
 
-def crossvalidate(dataset_dir: str, output_dir: str, bundle: str, paper: bool = False, **settings: str) -> None:
+def crossvalidate(
+    dataset_dir: str, output_dir: str, bundle: str, paper: bool = False, overlay: str | None = None, **settings: str
+) -> None:
     """Trains all five folds into OUTPUT_DIR/fold_N, and pools their validation scores in one scores.csv.
 
     Args:
@@ -15,12 +17,14 @@ def crossvalidate(dataset_dir: str, output_dir: str, bundle: str, paper: bool = 
         output_dir: the same command resumes it.
         bundle: swinbts_bundle, swinvnetr_bundle, or the folder of a bundle.
         paper: use the published network and recipe.
+        overlay: segresnet.json, swinunetr.json or a file of your own, to lay over train.json.
         settings: any setting of train.json, as in --epochs 20.
     """
     from bundles.commands.experiments import train_folds, training_options
     from bundles.models.bundle import Bundle
 
     root, folder = Bundle.named(bundle), Path(output_dir).expanduser()
-    train_folds(root, paper, folder, range(FOLDS), training_options(root, settings) | {"dataset_dir": dataset_dir})
+    overlays = [name for name in ("paper.json" if paper else None, overlay) if name]
+    train_folds(root, overlays, folder, range(FOLDS), training_options(root, settings) | {"dataset_dir": dataset_dir})
     logging.getLogger(__name__).info("\nAll %d folds together:", FOLDS)
     log_summary(pd.read_csv(folder / SCORES_TABLE), folder)

@@ -25,13 +25,13 @@ def training_options(bundle: Bundle, given: Mapping[str, str]) -> dict[str, Any]
 
 
 def train_folds(
-    bundle: Bundle, paper: bool, folder: Path, folds: Sequence[int], settings: Mapping[str, Any]
+    bundle: Bundle, overlays: Sequence[str], folder: Path, folds: Sequence[int], settings: Mapping[str, Any]
 ) -> list[Path]:
     """Trains folder/fold_N for each fold, and pools their validation scores in folder/scores.csv."""
     keep_freed_memory()
     runs = [folder / f"fold_{fold}" for fold in folds]
     for fold, run in zip(folds, runs, strict=True):
-        config = bundle.open("train.json", *["paper.json"] * paper, **settings, fold=fold, output_dir=run)
+        config = bundle.open("train.json", *overlays, **settings, fold=fold, output_dir=run)
         with together(config["device"]):
             config.run("train#trainer")
     pool_scores(runs, folder)

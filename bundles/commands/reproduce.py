@@ -69,7 +69,8 @@ def reproduce(
 
     rows = []
     for name, variant in TABLES[table].items():
-        runs = train_folds(root, paper, folder / name, sorted(set(map(int, folds.split(",")))), options | variant)
+        chosen = sorted(set(map(int, folds.split(","))))
+        runs = train_folds(root, ["paper.json"] * paper, folder / name, chosen, options | variant)
         rows.append(name)
         for sigma in NOISE_SIGMAS.get(table, ()):
             rows.append(f"{name}_noise_{sigma}")

@@ -15,6 +15,14 @@ _DATES = [
         rf"(?P<month>\d\d?)[-_./](?P<day>\d\d?)[-_./]{_YEAR}(?!\d)",
     )
 ]
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*"
+_WITH_MONTH_NAME = [
+    re.compile(rf"{start}[\s,_.\-]*{_YEAR}")
+    for start in (rf"(?<!\d)(?P<day>\d\d?)[\s_.\-]*{_MONTH}", rf"{_MONTH}[\s_.\-]*(?P<day>\d\d?)(?!\d)")
+]
+# A two-digit year, or a month and a year. Their numbers are not in the order of time.
+_UNREADABLE_DATE = re.compile(rf"(?<!\d)\d\d?(?:([-/.])\d\d?\1\d\d|[-/.]{_YEAR}|-(?:{'|'.join(_MONTHS)})-\d\d)(?!\d)")
 _PSEUDONYM_DAY = re.compile(r"p[0-9a-f]{12}_d(\d+)")
 DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
 PHASES = (("baseline", "pre"), ("intra",), ("post",))  # any other visit is later than these
@@ -22,11 +30,11 @@ PHASES = (("baseline", "pre"), ("intra",), ("post",))  # any other visit is late
 
 def timeline(whens: Sequence[str]) -> list[tuple[int, int | None]] | None:
     """The places in `whens` from first to last, each with its days since the first. None if the order is unclear."""
-    whens = [when.lower() for when in whens]
+    whens = [_month_as_number(when.lower()) for when in whens]
     readings = [days for days in (_days(whens, pattern) for pattern in (_PSEUDONYM_DAY, *_DATES)) if days]
     readings = [days for days in readings if len(set(days)) > 1]
     if not readings:
-        keys = _counted(whens)
+        keys = None if any(map(_UNREADABLE_DATE.search, whens)) else _counted(whens)
         return [(place, None) for place in order] if keys and (order := _order(keys)) else None
     # 03-04-2020 may be in March or in April, which matters only if it changes the order.
     orders = [_order(days) for days in readings]
@@ -34,6 +42,12 @@ def timeline(whens: Sequence[str]) -> list[tuple[int, int | None]] | None:
         return None
     since = [[days[place] - min(days) for place in order] for days in readings]
     return [(place, days[0] if len(set(days)) == 1 else None) for place, *days in zip(order, *since, strict=True)]
+
+
+def _month_as_number(when: str) -> str:
+    for pattern in _WITH_MONTH_NAME:
+        when = pattern.sub(lambda day: f"{day['year']}-{_MONTHS.index(day['month']) + 1:02d}-{day['day']:0>2}", when)
+    return when
 
 
 def _order(keys: Sequence[int] | Sequence[tuple[int, ...]]) -> list[int] | None:

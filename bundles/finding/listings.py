@@ -27,6 +27,9 @@ SERIES_NAME = re.compile(r"\d+(\.\d+)*")  # a number or a UID
 DATALIST_SECTIONS = {"training": False, "validation": False, "test": True, "testing": True}  # -> held out
 COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL}, {PATIENT}, {BRAIN_MASK} and {DICOM}"
 
+Row = tuple[str, dict[str | None, str]]
+"""Where it stands in its file, and its cells by role."""
+
 
 def exams_in_table(path: Path) -> list[Exam | Case]:
     """A row of DICOM series is a case already."""
@@ -34,11 +37,19 @@ def exams_in_table(path: Path) -> list[Exam | Case]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         rows = _yaml_rows(text) if path.suffix.lower() in (".yaml", ".yml") else _csv_rows(text)
-        return [_exam_in_row(path.parent, place, row, visits_at) for place, row in rows]
+        return [_exam_in_row(path.parent, place, row, visits_at) for place, row in _with_one_spelling(rows)]
     except UnicodeDecodeError:
         raise Refusal(f'{path} is not UTF-8 text. In Excel, save it as "CSV UTF-8".') from None
     except (Refusal, csv.Error, yaml.YAMLError) as error:
         raise Refusal(f"{path}: {error}") from None
+
+
+def _with_one_spelling(rows: Iterator[Row]) -> Iterator[Row]:
+    """AB and ab are one patient, who would otherwise both train and validate."""
+    first: dict[str, str] = {}
+    for place, row in rows:
+        name = row.get(PATIENT, "").strip()
+        yield place, row | ({PATIENT: first.setdefault(name.casefold(), name)} if name and CASE in row else {})
 
 
 def _column_role(heading: str) -> str | None:
@@ -66,7 +77,7 @@ def _roles(headings: list[str]) -> list[str | None]:
     return roles
 
 
-def _csv_rows(text: str) -> Iterator[tuple[str, dict[str | None, str]]]:
+def _csv_rows(text: str) -> Iterator[Row]:
     """The header is the first line that names the sequences, and it shows the delimiter."""
     lines = text.splitlines(keepends=True)
     for start, line in enumerate(lines):
@@ -85,7 +96,7 @@ def _csv_rows(text: str) -> Iterator[tuple[str, dict[str | None, str]]]:
     raise Refusal(f"no line names the columns. They are {COLUMNS}.")
 
 
-def _yaml_rows(text: str) -> Iterator[tuple[str, dict[str | None, str]]]:
+def _yaml_rows(text: str) -> Iterator[Row]:
     """A list of rows, or rows keyed by their case, at the top or under `cases`."""
     rows = yaml.load(text, _TextLoader)
     if isinstance(rows, dict):

@@ -45,12 +45,12 @@ class Bundle:
         return self.configs[METADATA_FILE.name]
 
     def open(self, *names: str, **settings: Any) -> "OpenConfig":
-        """A config with its overlays and overrides, merged as `monai.bundle run` merges them."""
+        """A config with its overlays and overrides, merged as `monai.bundle run` does. An overlay may be a file."""
         parser = ConfigParser({})
         for name in names:
-            if name not in self.configs:
+            if name not in self.configs and not Path(name).is_file():
                 raise Refusal(f"{self.root} has no {CONFIGS_FOLDER / name}.")
-            for key, value in plain_copy(self.configs[name]).items():
+            for key, value in plain_copy(self.configs.get(name) or ConfigParser.load_config_file(name)).items():
                 merge_kv(parser, key, value)
         refuse_unknown((name.split("#")[0] for name in settings), parser.get())
         # As text, a path that holds # or starts with @ would be taken for an id.

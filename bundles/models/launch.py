@@ -13,6 +13,7 @@ from packaging.version import Version
 from bundles.core.errors import Refusal, exit_on_refusal
 from bundles.formats.files import digest_of, read_json
 from bundles.models.config import Config, is_literal, needed_for, plain_copy
+from bundles.models.fine_tuning import fine_tuning_settings
 from bundles.models.layout import CODE_ROOT, METADATA_FILE
 from bundles.models.scripts import scripts_digest
 from bundles.models.settings import checked_settings
@@ -62,7 +63,8 @@ class Launch:
         literals = {name: value for name, value in self.config.items() if is_literal(value)}
         literals |= {name: str(value) for name, value in parser.get().items() if isinstance(value, Path)}
         device = {"device": str(checked_device(literals["device"]))} if "device" in literals else {}
-        return checked_settings(literals) | device
+        settings = checked_settings(literals)
+        return settings | fine_tuning_settings(settings) | device
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

@@ -7,12 +7,12 @@ FORMAT_VERSION = 3
 CONFIGS_FOLDER, SCRIPTS_FOLDER = Path("configs"), Path("scripts")
 METADATA_FILE, LOGGING_FILE = CONFIGS_FOLDER / "metadata.json", CONFIGS_FOLDER / "logging.conf"
 MAIN_CONFIGS = ("inference.json", "train.json", "pretrain.json")
-OVERLAYS = ("evaluate.json", "explain.json", "paper.json", "multi_gpu_train.json")
+OVERLAYS = ("evaluate.json", "explain.json", "paper.json", "multi_gpu_train.json", "segresnet.json", "swinunetr.json")
 CARD_FILE, LICENCE_FILE, DATA_LICENCE_FILE = Path("docs/README.md"), Path("LICENSE"), Path("docs/data_license.txt")
 WEIGHTS_FILE, TRAINED_ON_FILE = Path("models/model.pt"), Path("models/trained_on.json")
 PROVENANCE_FILE = Path("models/provenance.json")
 
-RECORD_FILE, SPLIT_FILE = Path("run.json"), Path("split.json")
+RECORD_FILE, SPLIT_FILE, BASELINE_FILE = Path("run.json"), Path("split.json"), Path("baseline.json")
 CHECKPOINT_FILE, PRETRAINED_FILE = Path("checkpoints/last.pt"), Path("pretrained.pt")
 TRAINING, PRETRAINING = "training", "pre-training"  # the kinds of run
 CONFIG_OF_KIND = {TRAINING: "train.json", PRETRAINING: "pretrain.json"}

@@ -72,6 +72,7 @@ SETTINGS: dict[str, Any] = {
     "seed": Annotated[int, Field(strict=True, ge=0, lt=2**32)],
     "imagenet_weights": Annotated[str | None, BeforeValidator(_none_by_name)],
     "learning_rate": Annotated[float, Field(gt=0, allow_inf_nan=False)],
+    "fine_tuning_rate": Annotated[float, Field(gt=0, allow_inf_nan=False)] | None,
     "warmup_steps": Whole,
     "num_workers": Whole | None,
     "mask_ratio": Annotated[float, Field(gt=0, lt=1)],

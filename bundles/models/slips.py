@@ -81,5 +81,6 @@ def check_command_line(config: Config) -> None:
 
 
 def warn_of_unused(names: list[str], config: Config) -> None:
-    for name in sorted((SETTINGS.keys() & names) - references(config)):
+    """Launch reads fine_tuning_rate without a reference."""
+    for name in sorted((SETTINGS.keys() & names) - references(config) - {"fine_tuning_rate"}):
         logger.warning("Warning: --%s changes nothing, as the part of the config that used it was replaced", name)

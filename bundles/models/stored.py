@@ -19,7 +19,7 @@ from bundles.models.config import (
 )
 from bundles.models.layout import CONFIGS_FOLDER
 from bundles.models.slips import TRACKING_IDS
-from bundles.models.templates.parts import DATA_DEFAULTS, MACHINE_DEFAULTS, START_DEFAULTS
+from bundles.models.templates.parts import DATA_DEFAULTS, MACHINE_DEFAULTS, START_DEFAULTS, TRACKING_DEFAULTS
 
 CALLERS_STEPS = ("CheckpointLoader", "MLFlowHandler", "bundles.join_processes")  # added by Label, tracking or torchrun
 OF_THE_COMMAND = ("launch", "reader", "bundle_root", "device", "tta")  # inference.json has its own
@@ -29,7 +29,7 @@ MAY_CHANGE = ("launch", "bundle_root", "dataset_dir", "output_dir", "check_swaps
 
 def portable(config: Config) -> Config:
     """Without what belongs to one command on one machine: places, the device, and its caller's additions."""
-    stored = _without_callers(config)
+    stored = _without_callers(config) | TRACKING_DEFAULTS
     defaults = DATA_DEFAULTS | MACHINE_DEFAULTS | START_DEFAULTS
     stored |= {name: value for name, value in defaults.items() if name in stored}
     for name, value in leaves(stored):

@@ -46,7 +46,7 @@ class Segmenter:
         self._evaluator.load_weights()
 
     def __call__(self, scan: ScanFiles) -> Segmentation:
-        case = _only_case(scan, self._settings["sequence_order"])
+        case = only_case(scan, self._settings["sequence_order"])
         with working_on(case.id):
             item = predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case))
         read, tissues = item["scan"], tissues_in(item)
@@ -66,7 +66,7 @@ def segment_case(scan: ScanFiles, bundles: BundleNames = None, **settings: Any) 
     return Segmenter(bundles, **settings)(scan)
 
 
-def _only_case(scan: ScanFiles, sequence_order: Sequence[str] | None) -> Case:
+def only_case(scan: ScanFiles, sequence_order: Sequence[str] | None) -> Case:
     if isinstance(scan, Mapping):
         if unknown := [name for name in scan if name not in SEQUENCES]:
             raise Refusal(f"{unknown[0]} is not a sequence. Use the keys {', '.join(SEQUENCES)}.")

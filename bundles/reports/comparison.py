@@ -30,6 +30,7 @@ TABLES = {
 }
 PLOT_FILE = "box_plots.png"
 SHOWN = ("dice", "hd95", "lesion_dice")
+FEW_CASES = 20
 MEAN = "mean"  # over a case's regions
 
 Paired = dict[str, dict[str, pd.DataFrame]]  # metric -> region -> cases × models
@@ -133,6 +134,13 @@ def _log(summary: pd.DataFrame, differences: pd.DataFrame, metrics: list[str], u
     columns = ["model", "region", "difference", "ci_low", "ci_high", "t_p_holm", "wilcoxon_p_holm"]
     text = dice[columns].to_string(index=False, float_format="{:+.4f}".format)
     logger.info("\nDice minus that of %s, with 95%% intervals\n%s", dice["baseline"].iloc[0], text)
+    if (count := int(dice["cases"].min())) < FEW_CASES:
+        logger.warning(
+            "\nWith only %d case(s), take these as hints. The intervals are too narrow, the t-test assumes what cannot "
+            "be checked, and Wilcoxon's p cannot fall below %.2g. Nor do they cover the luck of one training's seed.",
+            count,
+            min(1, 2 / 2**count),
+        )
     if unpaired:
         logger.warning("\nLeft out, as not every file scores them:")
         for (case, files), rows in pd.DataFrame(unpaired).groupby(["case", "absent_from"]):

@@ -55,7 +55,7 @@ class PretrainingProgress(Progress):
     """Adds a slice of each epoch's last crop to TensorBoard: a row per sequence, as hidden, inpainted and whole."""
 
     def _epoch_done(self, engine: Trainer) -> None:
-        output = engine.state.output
+        (output,) = engine.state.output
         whole, hidden = output["label"]["whole"][0], output["label"]["hidden"][0]
         panels = torch.stack([output["image"][0], torch.where(hidden, output["pred"][0][0].detach(), whole), whole])
         picture = rearrange(panels[..., whole.shape[-1] // 2].flip(-1), "panel c x y -> (c y) (panel x)")

@@ -64,7 +64,7 @@ class Progress:
         self._waiting += self._lap()
 
     def _step_done(self, engine: Trainer) -> None:
-        parts = {"loss": engine.state.output["loss"], **getattr(engine.loss_function, "parts", {})}
+        parts = {"loss": engine.state.output[0]["loss"], **getattr(engine.loss_function, "parts", {})}
         self._losses.append({name: part.item() for name, part in parts.items()})
         self._working += self._lap()
         for name, value in self._losses[-1].items():

@@ -63,6 +63,7 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
         self.add_event_handler(IterationEvents.FORWARD_COMPLETED, self._to_float32)
         self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._check_and_clip)
+        self.add_event_handler(IterationEvents.MODEL_COMPLETED, self._list_crops)
 
     def run(self) -> None:  # type: ignore[override]
         with unburied(), self.cleanup:
@@ -83,6 +84,17 @@ class Trainer(SupervisedTrainer):
         """A loss's sums over a crop would overflow in float16."""
         if isinstance(logits := self.state.output["pred"], torch.Tensor):
             self.state.output["pred"] = logits.float()
+
+    def _list_crops(self) -> None:
+        """MONAI's handlers expect an output for each crop. Its own decollation would copy them, and wait for a GPU."""
+        batch = self.state.output
+        if not all(isinstance(each, torch.Tensor) for each in batch.values()):  # as in pre-training
+            self.state.output = [batch]
+            return
+        self.state.output = [
+            {name: (each[place] if each.ndim else each).detach() for name, each in batch.items()}
+            for place in range(len(batch["image"]))
+        ]
 
     def _check_weights(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):

@@ -52,6 +52,7 @@ def block(voxels_long, slice_mm=1):
         ("p_2019-12-31 p_20200131 p_2021.01.31", [0, 31, 397]),
         ("p_12-31-2019 p_01-30-2020", [0, 30]),
         ("31.12.2019 1.2.2020", [0, 32]),
+        ("15-Mar-2020 March_1,2021", [0, 351]),
         ("p_05-04-2019 p_01-02-2020", [0, None]),
         ("p0123456789ab_d09990 p0123456789ab_d10020", [0, 30]),
     ],
@@ -61,7 +62,18 @@ def test_visits_are_ordered_by_date_or_number(whens, days):
     assert (list(places), list(since)) == (sorted(places, reverse=True), days or [None] * len(places))
 
 
-@pytest.mark.parametrize("whens", ["p_03-04-2020 p_04-03-2020", "sub-1_ses-a sub-1_ses-b", "p_fu1 p_scan2", "p_1 p_01"])
+@pytest.mark.parametrize(
+    "whens",
+    [
+        "p_03-04-2020 p_04-03-2020",
+        "sub-1_ses-a sub-1_ses-b",
+        "p_fu1 p_scan2",
+        "p_1 p_01",
+        "3/1/21 4/1/20",
+        "03-2021 04-2020",
+        "1-Mar-21 2-Mar-20",
+    ],
+)
 def test_an_unclear_order_is_not_guessed(whens):
     assert timeline(whens.split()) is None
 

@@ -78,7 +78,7 @@ def _main(old: Config, standard: Config, inference: Config) -> Config:
         config["inferer"] = converted(old["validate"]["inferer"])
         config["postprocessing"] = converted(inference["postprocessing"])
         config["validate"]["handlers"] += _users_handlers(old["validate"]["handlers"])
-    used = references(config)
+    used = references(config) | parts.TRACKING_DEFAULTS.keys()
     return settings_first(
         {name: value for name, value in config.items() if name in used or name in old or not is_literal(value)}
     )

@@ -23,6 +23,7 @@ def inference_config(recipe: Recipe) -> Config:
         **recipe.segmenting,
         **recipe.network,
         **{name: parts.MACHINE_DEFAULTS[name] for name in ("amp", "device")},
+        **parts.TRACKING_DEFAULTS,
         "launch": parts.launch(recipe.bundle),
         "network_def": parts.network_def(recipe),
         "network": "$@network_def.to(@device)",

@@ -26,6 +26,8 @@ MACHINE_DEFAULTS: Config = {
 }
 START_DEFAULTS: Config = {"init_weights": None, "imagenet_weights": None, "restart_deepest": False}
 WINDOW_SETTINGS = ("roi_size", "overlap", "window_growth")
+# For --tracking mlflow. MONAI would put both into output_dir, and takes that for an expression.
+TRACKING_DEFAULTS: Config = {"tracking_uri": "sqlite:///mlruns.db", "save_execute_config": False}
 CLEANING_SETTINGS = ("min_part_ml", "min_part_probability")
 
 AFTER_LAUNCH: Config = {"_requires_": "@launch"}

@@ -3,7 +3,7 @@
 from bundles.models.config import Config, plain_copy
 from bundles.models.templates.inference import evaluate_overlay, explain_overlay, inference_config
 from bundles.models.templates.recipes import Recipe
-from bundles.models.templates.training import multi_gpu_overlay, pretrain_config, train_config
+from bundles.models.templates.training import multi_gpu_overlay, other_network_overlays, pretrain_config, train_config
 
 LOGGING = """\
 [loggers]
@@ -40,6 +40,7 @@ def standard_configs(recipe: Recipe) -> dict[str, Config]:
         "train.json": train_config(recipe),
         "paper.json": recipe.paper,
         "multi_gpu_train.json": multi_gpu_overlay(),
+        **other_network_overlays(),
         "inference.json": inference_config(recipe),
         "evaluate.json": evaluate_overlay(),
         "explain.json": explain_overlay(),

@@ -1,5 +1,7 @@
 """train.json, pretrain.json and their overlay for several GPUs."""
 
+from bundles.core.labels import REGIONS
+from bundles.core.sequences import SEQUENCES
 from bundles.models.config import Config, component, compose
 from bundles.models.templates import parts
 from bundles.models.templates.recipes import Recipe
@@ -50,6 +52,7 @@ def train_config(recipe: Recipe) -> Config:
         SCHEDULER,
         component("bundles.Validation", validator="@validate#evaluator", interval="@val_interval"),
         CHECKPOINTS,
+        component("bundles.Baseline", "run_folder", "network", validator="@validate#evaluator"),
         component("bundles.Progress", "run_folder"),
         component("bundles.Curves", "run_folder"),
         component("bundles.LabelPromotion", "run_folder"),
@@ -66,11 +69,13 @@ def train_config(recipe: Recipe) -> Config:
         **dict.fromkeys(recipe.starts),
         "restart_deepest": False,
         **recipe.training,
+        "fine_tuning_rate": 5e-4,
         "tta": False,
         **recipe.segmenting,
         **recipe.network,
         "in_monai_label": IN_MONAI_LABEL,
         **parts.MACHINE_DEFAULTS,
+        **parts.TRACKING_DEFAULTS,
         "launch": parts.launch(recipe.bundle)
         | {"overrides": component("bundles.if_label_is_training", settings="@in_monai_label")},
         **_learning(recipe, "@network_def", LOSS),
@@ -107,6 +112,7 @@ def pretrain_config(recipe: Recipe) -> Config:
         "normalisation": recipe.segmenting["normalisation"],
         **recipe.network,
         **parts.MACHINE_DEFAULTS,
+        **parts.TRACKING_DEFAULTS,
         "launch": parts.launch(recipe.bundle),
         **_learning(recipe, network, component("bundles.PretextLoss")),
         **_data(with_label=False, validation=None),
@@ -120,6 +126,18 @@ def multi_gpu_overlay() -> Config:
     return {
         "device": component("bundles.default_device"),  # one for each process, whatever came before
         "initialize": [component("bundles.join_processes", "device")],
+    }
+
+
+def other_network_overlays() -> dict[str, Config]:
+    """MONAI's own networks, with AdamW at a rate that suits them and otherwise our recipe."""
+    channels, recipe = {"in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}, {"use_muon": False}
+    return {
+        "segresnet.json": recipe
+        | {"learning_rate": 1e-3, "network_def": component("SegResNet", init_filters=16, **channels)},
+        "swinunetr.json": recipe
+        | {"learning_rate": 4e-4, "window_growth": 1.0, "inferer#window_step": 32}
+        | {"network_def": component("SwinUNETR", feature_size=24, **channels)},
     }
 
 

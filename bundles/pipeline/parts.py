@@ -1,0 +1,36 @@
+"""A bundle's network and preprocessing, for people with their own loops."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.transforms import Compose
+
+from bundles.models.bundle import Bundle
+from bundles.pipeline.segmenter import only_case
+from bundles.preparing.reader import ScanReader
+from bundles.transforms.placement import Item
+
+
+def load_network(bundle: str | Path) -> torch.nn.Module:
+    """With its weights, on the CPU and in evaluation mode. `bundle` is the name of one of ours, or a run's folder."""
+    with torch.random.fork_rng(devices=[]):  # a network draws random weights as it is built
+        weights = Bundle.named(bundle).open("inference.json", device="cpu")["weights"]
+    weights.load()
+    return weights.network.eval()
+
+
+def load_preprocessing(bundle: str | Path, **settings: Any) -> Compose:
+    """It turns {"image": scans as `segment_case` takes them} into an item whose "image" the bundle's network takes.
+
+    `settings` are those of inference.json, such as sequence_order.
+    """
+    config = Bundle.named(bundle).open("inference.json", device="cpu", **settings)
+    reader, preprocessing = config.build("reader", "preprocessing")
+    return Compose([partial(_with_scan, reader), preprocessing])
+
+
+def _with_scan(reader: ScanReader, item: Item) -> Item:
+    case = only_case(item["image"], reader.sequence_order)
+    return item | {"case": case, "scan": reader.read(case)}

@@ -1,0 +1,58 @@
+"""Holds a fine-tuning against the weights that it started from."""
+
+import logging
+
+import torch
+from ignite.engine import Events
+from monai.engines import Evaluator
+
+from bundles.formats.files import read_json, write_json
+from bundles.models.fine_tuning import starts_from_segmenter
+from bundles.models.layout import BASELINE_FILE, WEIGHTS_FILE
+from bundles.models.weights import save_tensors
+from bundles.runtime.processes import on_first_process, rank
+from bundles.training.run import Run
+from bundles.training.trainer import Trainer
+from bundles.training.validation import KEY_METRIC
+
+logger = logging.getLogger(__name__)
+
+
+class Baseline:
+    """The starting weights are validated as epoch 0, and remain the result until an epoch does as well."""
+
+    def __init__(self, run_folder: Run, network: torch.nn.Module, validator: Evaluator) -> None:
+        self.run, self.network, self.validator = run_folder, network, validator
+
+    def attach(self, engine: Trainer) -> None:
+        engine.add_event_handler(Events.STARTED, self._validate)
+        engine.add_event_handler(Events.COMPLETED, self._report)
+
+    def _validate(self, engine: Trainer) -> None:
+        run = self.run
+        if on_first_process(lambda: run.has_checkpoint):
+            return
+        on_first_process(lambda: (run.path / BASELINE_FILE).unlink(missing_ok=True))  # of a start that was given up
+        if not (starts_from_segmenter(run.launch.settings) and len(run.validation)):
+            return
+        self.validator.run()
+        scores = dict(self.validator.state.metrics)
+        engine.state.best_metric, engine.state.best_metric_epoch = scores[KEY_METRIC], 0
+
+        def keep() -> None:
+            save_tensors(
+                run.path / WEIGHTS_FILE, {name: each.cpu() for name, each in self.network.state_dict().items()}
+            )
+            write_json(run.path / BASELINE_FILE, scores)
+            logger.info("The starting weights have a validation Dice of %.4f", scores[KEY_METRIC])
+
+        on_first_process(keep)
+
+    def _report(self, engine: Trainer) -> None:
+        if rank() or not (path := self.run.path / BASELINE_FILE).is_file():
+            return
+        before, state = read_json(path)[KEY_METRIC], engine.state
+        if state.best_metric_epoch:
+            logger.info("Validation Dice went from %.4f before fine-tuning to %.4f after", before, state.best_metric)
+        else:
+            logger.warning("Warning: no epoch beat the starting weights' Dice of %.4f, so the run keeps those", before)
