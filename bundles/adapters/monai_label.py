@@ -1,6 +1,5 @@
 """Training under MONAI Label, which runs train.json as it is and then serves models/model.pt and nothing else."""
 
-import inspect
 import logging
 import sys
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from ignite.engine import Events
 
 from bundles.formats.files import read_json, write_bytes, write_json
 from bundles.models.bundle import Bundle
+from bundles.models.callers import callers_in
 from bundles.models.config import differences
 from bundles.models.layout import CARD_FILE, METADATA_FILE, WEIGHTS_FILE
 from bundles.models.provenance import kept_before, read_trained_on, write_trained_on
@@ -27,10 +27,7 @@ LABELS_MODULE, LABELS_CONFIG = "monailabel.tasks.train.bundle", "monailabel_trai
 
 def label_is_training() -> bool:
     """Label is then among the callers or, on several GPUs, has launched a config of its own making."""
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__name__") != LABELS_MODULE:
-        frame = frame.f_back
-    return frame is not None or any(LABELS_CONFIG in argument for argument in sys.argv)
+    return bool(callers_in(LABELS_MODULE)) or any(LABELS_CONFIG in argument for argument in sys.argv)
 
 
 def if_label_is_training(settings: Mapping[str, Any]) -> Mapping[str, Any]:

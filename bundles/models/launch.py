@@ -1,7 +1,6 @@
 """The component that every config starts with. It knows the whole config as it runs, with overlays and overrides."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from packaging.version import Version
 
 from bundles.core.errors import Refusal, exit_on_refusal
 from bundles.formats.files import digest_of, read_json
+from bundles.models.callers import caller_of, callers_in
 from bundles.models.config import Config, is_literal, needed_for, plain_copy
 from bundles.models.fine_tuning import fine_tuning_settings
 from bundles.models.layout import CODE_ROOT, METADATA_FILE
@@ -38,7 +38,6 @@ class Launch:
     def __init__(
         self, bundle_root: str | Path, bundle_id: str, written_by: str, overrides: Mapping[str, Any] | None = None
     ) -> None:
-        # MONAI shows a component only its own arguments, so the parser is found among the callers.
         parser: ConfigParser = caller_of(ConfigParser.get_parsed_content)
         workflow: ConfigWorkflow | None = caller_of(ConfigWorkflow.run)
         if workflow and workflow.parser is not parser:  # a run is opening another config
@@ -47,8 +46,9 @@ class Launch:
         del self.config[parser.meta_key]
         if isinstance(epochs := parser.get(MAX_EPOCHS), int):  # MONAI Label sets that, and not `epochs`
             self.config["epochs"], self.config["train"]["trainer"]["max_epochs"] = epochs, "@epochs"
-        with exit_on_refusal() if workflow else nullcontext():
+        with exit_on_refusal() if callers_in("monai.bundle.scripts") else nullcontext():  # load would bury the reason
             _check_version(written_by)
+        with exit_on_refusal() if workflow else nullcontext():
             check_not_sampling_by_dropout()
             self.settings = self._checked(parser)
             if workflow:
@@ -90,14 +90,6 @@ class Launch:
         with exit_on_refusal(), together(engine.state.device):
             keep_freed_memory()
             engine.run()
-
-
-def caller_of(method: Callable[..., Any]) -> Any:
-    """The object whose `method` is running now, or None."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not method.__code__:
-        frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
 
 
 def _check_version(written_by: str) -> None:

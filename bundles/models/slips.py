@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-import inspect
 import logging
 import re
 import sys
@@ -11,6 +10,7 @@ from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
 
 from bundles.core.errors import Refusal
+from bundles.models.callers import callers_in
 from bundles.models.config import Config, is_literal, references, target_of
 from bundles.models.settings import SETTINGS, refuse_unknown
 
@@ -40,13 +40,7 @@ def check_run_id(config: Config, run_id: str) -> None:
 
 def check_not_sampling_by_dropout() -> None:
     """MONAI Label would take the values of our label maps for probabilities, and rank cases by nonsense."""
-    frame = inspect.currentframe()
-    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != (
-        "monailabel.tasks.infer.bundle",
-        "__init__",
-    ):
-        frame = frame.f_back
-    if frame and frame.f_locals.get("dropout"):
+    if any(variables.get("dropout") for variables in callers_in("monailabel.tasks.infer.bundle")):
         raise Refusal(
             "MONAI Label's epistemic_model cannot rank cases with this bundle, so start the server without it. "
             "To find the least certain cases, sort the volumes.csv of python -m bundles segment by confidence."

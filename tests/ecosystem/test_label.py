@@ -81,7 +81,8 @@ def train_an_edited_bundle(folder):
         "preprocessing#transforms": [*steps, {"_target_": "Spacingd", "keys": "image", "pixdim": [2, 2, 3]}],
         "dataset_dir": str(folder / "studies"),
         "output_dir": str(folder / "edited"),
-    } | {"fold": "all", "roi_size": 32, "epochs": 1, "steps_per_epoch": 60, "learning_rate": 0.02}
+    } | {"fold": "all", "roi_size": [64, 64, 48], "epochs": 1, "steps_per_epoch": 70, "learning_rate": 0.02}
+    settings |= {"augment_share": 0, "sequence_dropout": 0, "window_growth": 1, "weight_decay": 0}
     options = [part for name, value in settings.items() for part in (f"--{name}", value)]
     python("-m", "monai.bundle", "run", "training", *options, cwd=ROOT / TRAINED, PYTHONPATH=str(ROOT))
     python("-m", "bundles", "package", folder / "dist", folder / "edited", cwd=ROOT)
@@ -188,7 +189,9 @@ def test_better_weights_are_served_and_the_old_ones_kept(label, tmp_path):
     assert (root / "models/model.pt").read_bytes() == (run / "models/model.pt").read_bytes()
     assert [path.read_bytes() for path in root.glob("models/model_before_*.pt")] == [shipped_weights()]
     assert "weights" not in json.loads((root / "configs/metadata.json").read_text())
-    python("-m", "bundles", "segment", real_case(case), tmp_path, run, "--report", "false", cwd=ROOT)
+    windows = json.loads((root / "configs/inference.json").read_text())  # the bundle keeps its own
+    options = [part for name in ("roi_size", "window_growth") for part in (f"--{name}", windows[name])]
+    python("-m", "bundles", "segment", real_case(case), tmp_path, run, "--report", "false", *options, cwd=ROOT)
     served = voxels(infer(label, TRAINED, case))
     np.testing.assert_array_equal(served, voxels(tmp_path / f"{case}.nii.gz"))
     assert (served != before).any()

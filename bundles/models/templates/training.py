@@ -131,14 +131,11 @@ def multi_gpu_overlay() -> Config:
 
 def other_network_overlays() -> dict[str, Config]:
     """MONAI's own networks, with AdamW at a rate that suits them and otherwise our recipe."""
-    channels, recipe = {"in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}, {"use_muon": False}
-    return {
-        "segresnet.json": recipe
-        | {"learning_rate": 1e-3, "network_def": component("SegResNet", init_filters=16, **channels)},
-        "swinunetr.json": recipe
-        | {"learning_rate": 4e-4, "window_growth": 1.0, "inferer#window_step": 32}
-        | {"network_def": component("SwinUNETR", feature_size=24, **channels)},
-    }
+    channels = {"in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}
+    segresnet = {"learning_rate": 1e-3, "network_def": component("SegResNet", init_filters=16, **channels)}
+    swinunetr = {"learning_rate": 4e-4, "network_def": component("SwinUNETR", feature_size=24, **channels)}
+    shared: Config = {"use_muon": False, "window_growth": 1.0}  # their norms depend on the size of the window
+    return {"segresnet.json": shared | segresnet, "swinunetr.json": shared | swinunetr | {"inferer#window_step": 32}}
 
 
 def _learning(recipe: Recipe, network: Config | str, loss: Config) -> Config:
