@@ -18,6 +18,7 @@ from bundles.commands.compare import compare
 from bundles.commands.copy import copy
 from bundles.commands.crossvalidate import crossvalidate
 from bundles.commands.demo import demo
+from bundles.commands.help import help_of, overview
 from bundles.commands.measure import measure
 from bundles.commands.package import package
 from bundles.commands.prepare import prepare
@@ -28,6 +29,7 @@ from bundles.commands.studies import studies
 from bundles.commands.upgrade import upgrade
 from bundles.core.errors import exit_on_refusal
 from bundles.models.settings import refusing_invalid
+from bundles.version import __version__
 
 COMMANDS: list[Callable[..., None]] = [
     *(segment, check, prepare, measure, score, compare, demo),
@@ -37,6 +39,17 @@ COMMANDS: list[Callable[..., None]] = [
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        print(__version__)
+    elif not arguments or {"--help", "-h"} & set(arguments):
+        command = next((each for each in COMMANDS if [each.__name__] == arguments[:1]), None)
+        print(help_of(command) if command else overview(COMMANDS))
+    else:
+        _run(arguments)
+
+
+def _run(arguments: list[str]) -> None:
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     logging.getLogger("bundles").setLevel(logging.INFO)
     chosen: list[Callable[[], None]] = []

@@ -21,7 +21,7 @@ LIMITS = (
     "Its deepest level, where the bottleneck lies, learned little. Its attention and ETrans maps explain nothing.",
     "The core is its weak region, above all in tumours that do not enhance.",
     "Small or faint lesions beside a larger one may be removed as specks.",
-    "Scans must be skull-stripped and co-registered.",
+    "The network needs skull-stripped, co-registered scans. With the `raw` extra, others are prepared first.",
 )
 
 

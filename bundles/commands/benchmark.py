@@ -23,6 +23,8 @@ def benchmark(
 ) -> None:
     """Times both networks beside MONAI's SegResNet and SwinUNETR, each in a process of its own.
 
+    For example, python -m bundles benchmark --dataset_dir scans
+
     Args:
         dataset_dir: real cases, to time each bundle's whole inference as well.
         device: cpu, or cuda to time training steps too.

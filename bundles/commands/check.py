@@ -27,6 +27,8 @@ def check(
 ) -> None:
     """Shows what was found in a dataset and what is wrong with it, by the checks of training and inference.
 
+    For example, python -m bundles check scans
+
     Args:
         dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a CSV or YAML table, or a JSON datalist.
         labels: how the label maps are numbered, where nothing else says so.

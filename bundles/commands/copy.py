@@ -7,6 +7,8 @@ from bundles.formats.files import check_empty, write_bytes
 def copy(bundle: str, output_dir: str) -> None:
     """Makes a writable copy of a bundle, with its weights, to train from or to edit.
 
+    For example, python -m bundles copy swinbts_bundle my_bundle
+
     Args:
         bundle: swinbts_bundle, swinvnetr_bundle, or the folder of a run.
         output_dir: a new folder.

@@ -12,6 +12,8 @@ def crossvalidate(
 ) -> None:
     """Trains all five folds into OUTPUT_DIR/fold_N, and pools their validation scores in one scores.csv.
 
+    For example, python -m bundles crossvalidate labelled folds --bundle swinbts_bundle --epochs 20
+
     Args:
         dataset_dir: labelled cases.
         output_dir: the same command resumes it.

@@ -14,6 +14,8 @@ SYNTHETIC = "The scans are synthetic phantoms: the scores show that the pipeline
 def demo(output_dir: str | None = None, architecture: str = "SwinBTS", steps: int = 600) -> None:
     """Trains a small network on synthetic phantoms, then segments and scores unseen ones.
 
+    For example, python -m bundles demo --output_dir trial
+
     Args:
         output_dir: a new folder; a fresh results/TIMESTAMP if not given.
         architecture: SwinBTS or SwinVNETR.

@@ -22,6 +22,8 @@ def measure(
 ) -> None:
     """Measures saved masks: volumes, each lesion with its diameters, and the changes between visits.
 
+    For example, python -m bundles measure masks scans --output_dir measured --labels brats2023
+
     Args:
         masks: a folder of masks named CASE.nii.gz, such as an output folder, or one mask.
         scans: their scans. With them come the sides, the following of lesions, and report.html.

@@ -6,6 +6,8 @@ from bundles.core.errors import Refusal
 def package(output_dir: str = "dist", bundles: str | None = None, url: str = "", for_zoo: bool = False) -> None:
     """Builds a zoo archive of each bundle, with model_info.json and SHA256SUMS.
 
+    For example, python -m bundles package --output_dir dist --bundles my_run
+
     Args:
         output_dir: where the archives go.
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.

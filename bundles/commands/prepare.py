@@ -14,6 +14,8 @@ def prepare(
 ) -> None:
     """Writes each case registered, stripped and at 1 mm, with its label map, into OUTPUT_DIR/CASE.
 
+    For example, python -m bundles prepare hospital_export.zip ready
+
     Args:
         dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a CSV or YAML table, or a JSON datalist.
         output_dir: files that are there already are never replaced.

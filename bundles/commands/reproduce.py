@@ -40,7 +40,9 @@ SHOWN = {"dice": 100, "iou": 100, "hd95": 1}  # percent, and millimetres
 def reproduce(
     table: str, dataset_dir: str, output_dir: str, folds: str = "0", paper: bool = True, **settings: str
 ) -> None:
-    """Trains and scores each row of one of the papers' tables, and writes OUTPUT_DIR/TABLE.csv.
+    """Trains and scores each row of one of the papers' tables, or the hard set, and writes OUTPUT_DIR/TABLE.csv.
+
+    For example, python -m bundles reproduce swinbts_table5 labelled table5
 
     Args:
         table: swinbts, swinbts_table5, swinbts_table6, swinbts_table7, swinvnetr or swinvnetr_ablation. Or

@@ -22,6 +22,8 @@ def score(
 ) -> None:
     """Scores saved masks against references, and writes scores.csv.
 
+    For example, python -m bundles score masks references --output_dir scores --prediction_labels brats2023
+
     Args:
         predictions: a folder of masks named CASE.nii.gz, or one mask.
         references: a labelled dataset, a folder of label maps, or one label map.

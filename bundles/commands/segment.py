@@ -19,18 +19,20 @@ def segment(
 ) -> None:
     """Segments scans with the average of several bundles, and writes masks, measurements and report.html.
 
+    For example, python -m bundles segment hospital_export.zip --output_dir masks
+
     Args:
         dataset_dir: a folder of DICOM or other scans, a zip of DICOM, a 4D file, a table, or a JSON datalist.
         output_dir: a fresh results/TIMESTAMP if not given. The same command resumes it.
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.
-        tta: true also averages over all eight flips.
-        allow_missing: true segments a case that has only three sequences.
+        tta: true also averages over all eight flips. Off if not given.
+        allow_missing: true segments a case that has only three sequences. Off if not given.
         report: false leaves out the report and the uncertainty maps.
-        output_labels: how to number the masks.
+        output_labels: how to number the masks. brats2023 if not given: 1 necrosis, 2 edema, 3 enhancing.
         labels: how any references are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
-        device: cpu, cuda or cuda:N. A GPU if there is one.
+        device: cpu, cuda or cuda:N. A GPU if one works.
         amp: false turns off mixed precision on a GPU.
         probabilities: true also writes the three probability maps into OUTPUT_DIR/maps.
         settings: any other setting of the bundles' inference.json, as in --min_part_ml 0.

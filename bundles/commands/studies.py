@@ -15,6 +15,8 @@ def studies(
 ) -> None:
     """Turns a dataset into a studies folder for MONAI Label: one 4D file for each case, and labels/final.
 
+    For example, python -m bundles studies scans studies --format nrrd
+
     Args:
         dataset_dir: a folder of scans, a CSV or YAML table, or a JSON datalist.
         output_dir: studies that are there already are never replaced.

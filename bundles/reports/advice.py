@@ -12,7 +12,7 @@ ADVICE = {
     "ends inside the tumour": "The volumes are a lower bound. Leave them out of comparisons, or give a fuller series.",
     "which is unusual": "If the pink outline cuts through the brain, put a good brain_mask.nii.gz beside the scans.",
     "outside the brain mask": "If the pink outline cuts through the tumour, give a better brain_mask.nii.gz.",
-    "left out of the mask": "It is in no volume. Run again with --min_part_ml 0 --min_part_probability 0 to see it.",
+    "unsure parts": "That volume may be too small. Run again with --min_part_ml 0 --min_part_probability 0 to see it.",
     "sform disagree": "The volumes follow the sform's voxel size. Check that against the scanner's.",
     "seen in training": "The scores are too good to expect of new patients. Leave this case out of any evaluation.",
     "has been edited": "The numbers are those of the edited mask. To get the network's again, delete it and run again.",

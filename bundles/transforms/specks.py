@@ -12,9 +12,10 @@ from bundles.core.labels import REGIONS
 from bundles.core.lesions import components
 from bundles.transforms.restoring import THRESHOLD
 
-OUTSIDE_IN = [list(REGIONS).index(name) for name in ("WT", "TC", "ET")]
+NESTED = ("WT", "TC", "ET")
+OUTSIDE_IN = [list(REGIONS).index(name) for name in NESTED]
 MINOR_SHARE = 0.1  # of a region's largest part
-NOTABLE_MM3 = 1000
+NOTABLE_MM3 = 500
 
 
 class DropSpecksd(MapTransform):
@@ -39,14 +40,14 @@ class DropSpecksd(MapTransform):
             likely = probabilities.max(axis=0) > THRESHOLD
             if likely.any() and (self.min_part_ml or self.min_part_probability):
                 tumour = probabilities[:, *bounding_box(likely)]
-                removed = [self._drop(tumour, OUTSIDE_IN[depth:]) for depth in range(len(OUTSIDE_IN))]
-                if removed[0] >= NOTABLE_MM3:
-                    note = f"an unsure part of {removed[0] / 1000:.1f} ml was left out of the mask"
-                    item["scan"] = item["scan"].warned(note)
+                for depth, region in enumerate(NESTED):
+                    if (removed := self._drop(tumour, OUTSIDE_IN[depth:])) >= NOTABLE_MM3:
+                        note = f"{removed / 1000:.1f} ml of {region}, in small or unsure parts, was left out"
+                        item["scan"] = item["scan"].warned(note)
         return item
 
     def _drop(self, probabilities: np.ndarray, nest: list[int]) -> int:
-        """`nest` is a region and those inside it. Returns the size of the largest part that went."""
+        """`nest` is a region and those inside it. Returns how many voxels went."""
         region = probabilities[nest].max(axis=0)
         box = bounding_box(region > THRESHOLD)
         probabilities, region = probabilities[:, *box], region[box]
@@ -64,4 +65,4 @@ class DropSpecksd(MapTransform):
         gone = np.append(False, goes)[parts]
         for index in nest:
             probabilities[index][gone] = 0
-        return int(sizes[goes].max(initial=0))
+        return int(sizes[goes].sum())

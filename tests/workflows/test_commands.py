@@ -1,7 +1,12 @@
+import inspect
+import re
+
+import numpy as np
 import pandas as pd
 import pytest
 
-from bundles.__main__ import main
+import bundles
+from bundles.__main__ import COMMANDS, main
 from tests.support import phantom, python, save_case
 
 
@@ -35,3 +40,28 @@ def test_checking_nifti_imports_neither_torch_nor_itk(dataset, tmp_path):
     script = "import sys, bundles.__main__ as m; m.main(); print({'torch', 'itk'} & set(sys.modules))"
     result = python("-c", script, "check", dataset, cwd=tmp_path)
     assert result.stdout.splitlines()[-2:] == ["All 6 case(s) can be used.", "set()"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_commands_help_has_every_option_and_an_example_that_fits(command, capsys):
+    main([command.__name__, "--help"])
+    text, signature = capsys.readouterr().out, inspect.signature(command)
+    named = [name for name in signature.parameters if name != "settings"]
+    assert [name for name in named if not re.search(rf"^  (--{name}|{name.upper()}\.*) +\S", text, re.MULTILINE)] == []
+    given, *flags = text.split(f"For example, python -m bundles {command.__name__}")[1].split(" --")
+    signature.bind(*given.split(), **dict(flag.split() for flag in flags))
+    assert ("Default: true." in text) == any(each.default is True for each in signature.parameters.values())
+
+
+def test_the_overview_and_the_version(capsys):
+    main([])
+    assert re.findall(r"^  (\w+) ", capsys.readouterr().out, re.MULTILINE) == [each.__name__ for each in COMMANDS]
+    main(["--version"])
+    assert capsys.readouterr().out == f"{bundles.__version__}\n"
+
+
+def test_a_blank_sequence_gets_the_hint_to_do_without_it(tmp_path, capsys):
+    save_case(tmp_path, image=phantom()[0] * np.float32([1, 1, 0, 1])[:, None, None, None])
+    with pytest.raises(SystemExit):
+        main(["check", str(tmp_path)])
+    assert "add --allow_missing true" in capsys.readouterr().out

@@ -92,7 +92,12 @@ class TestSpecks:
         given[1, 70:74] = 0.6  # a minor, unsure one
         result, warnings = self.cleaned(given)
         torch.testing.assert_close(result, kept)
-        assert warnings == ("an unsure part of 1.6 ml was left out of the mask",)
+        assert warnings == ("1.6 ml of WT, in small or unsure parts, was left out",)
+
+    def test_enhancing_tumour_that_falls_to_the_core_is_named_too(self):
+        given = torch.full((3, 90, 20, 20), 0.9)
+        given[2, 30:], given[2, 40::10, :, :10] = 0, 0.6
+        assert self.cleaned(given)[1] == ("1.0 ml of ET, in small or unsure parts, was left out",)
 
     def test_the_only_tumour_stays_however_small(self):
         given = torch.zeros(3, 9, 9, 9)
