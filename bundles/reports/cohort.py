@@ -44,7 +44,7 @@ def cohort_page(records: Sequence[Record]) -> str:
     by_case, visits = {record.case: record for record in records}, visit_entries(records)
     templates = FileSystemLoader(Path(__file__).with_name("page"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # unsorted, as the styles' order matters
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}  # and unsorted, as the styles' order matters
     return environment.get_template("report.html").render(
         cases=cases,
         entries=[_entry(by_case[case["case"]], case, visits.get(case["case"], {})) for case in cases],

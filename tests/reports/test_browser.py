@@ -49,7 +49,8 @@ def page(browser, output):
     page, errors = browser.new_page(offline=True, viewport={"width": 1280, "height": 720}), []
     page.requested = []
     page.on("pageerror", lambda error: errors.append(error))
-    page.on("requestfailed", lambda request: errors.append(request.url))
+    # Leaving a page aborts the pictures that it was still loading.
+    page.on("requestfailed", lambda request: request.failure == "net::ERR_ABORTED" or errors.append(request.url))
     page.on("request", lambda request: page.requested.append(request.url))
     page.goto((output / "report.html").as_uri())
     yield page

@@ -204,7 +204,7 @@ def test_a_full_disk_leaves_no_partial_mask(trained_run, dataset, tmp_path, monk
     monkeypatch.setattr("os.fsync", fill_up)
     with pytest.raises(SystemExit, match=r"No space left on device.*Free some space"):
         segment(trained_run, dataset, tmp_path)
-    assert {path.name for path in tmp_path.glob("[!.]*")} == {"volumes.csv", "records", MASK}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"volumes.csv", "lesions.csv", "records", MASK}
     assert not list(tmp_path.rglob("*.partial")) and pd.read_csv(tmp_path / "volumes.csv").case.tolist() == [CASE]
     assert voxels(tmp_path / MASK).any()
 

@@ -136,7 +136,7 @@ def test_refusals_outlast_other_cohorts_until_their_case_is_mended(trained_run, 
     [
         "bundles.preparing.reading.find_foreground",
         "bundles.inference.sliding_window._predict",
-        "bundles.results.saving.measure",
+        "bundles.results.saving.measured",
     ],
 )
 def test_a_case_that_runs_out_of_memory_is_refused_and_the_rest_go_on(trained_run, tmp_path, monkeypatch, place):

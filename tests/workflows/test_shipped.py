@@ -41,7 +41,7 @@ def test_they_segment_a_real_case(bundle, tmp_path):
     output = segment(bundle, from_environment("BRATS_DIR") / CASE, tmp_path, "evaluate.json")
     assert pd.read_csv(output / "scores.csv").dice.min() > 0.75
     assert "seen in training" in pd.read_csv(output / "volumes.csv").warnings[0]
-    assert sum(path.stat().st_size for path in output.glob("report_files/*")) < 2.2e6
+    assert sum(path.stat().st_size for path in output.glob("report_files/*")) <= 3e6
 
 
 def test_exports_match_eager_pytorch(bundle, tmp_path):

@@ -210,6 +210,6 @@ class TestLoss:
         trainer = workflow(BUNDLES[0], "train.json", **TINY).trainer
         trainer.inferer = lambda image, network: logits
         batch = {"image": torch.zeros(1), "label": torch.full(logits.shape, tumour)}
-        loss = trainer._iteration(trainer, batch)["loss"]
+        loss = trainer._iteration(trainer, batch)[0]["loss"]
         assert loss.dtype == torch.float32 and loss.item() == pytest.approx(0, abs=1e-4)
         assert logits.grad.isfinite().all()

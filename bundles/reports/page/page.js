@@ -1,7 +1,7 @@
 // What every part of the page uses: elements, downloads, and the state that the address holds.
 
 const byId = (id) => document.getElementById(id);
-const entryOf = new Map(CASES.map((entry) => [entry.case.toWellFormed(), entry]));
+const entryOf = new Map(CASES.map((entry) => [entry.case, entry]));
 const fixed = (value, digits = 1) => (value === null || value === undefined ? "–" : value.toFixed(digits));
 
 function element(tag, properties, ...children) {
