@@ -198,7 +198,7 @@ def test_a_full_disk_leaves_no_partial_mask(trained_run, dataset, tmp_path, monk
 
     def fill_up(descriptor):
         calls.append(descriptor)
-        if len(calls) > 5:  # the empty table, a case's record, mask and table, and the next record fit
+        if len(calls) > 9:  # the two empty tables, the five files of a case, and all but the mask of the next fit
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("os.fsync", fill_up)
