@@ -26,6 +26,10 @@ def save_tensors(path: Path, content: Mapping[str, Any]) -> None:
     write_bytes(path, buffer.getbuffer())
 
 
+def weights_on_cpu(network: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: tensor.cpu() for name, tensor in network.state_dict().items()}
+
+
 def load_tensors(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":

@@ -1,6 +1,5 @@
 """Measures masks that are already made: ours, corrected, or another tool's."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +23,6 @@ from bundles.results.folder import OutputFolder
 from bundles.results.following import follow_visits
 from bundles.results.records import COPIED_FROM, EDITED, MaskFacts
 from bundles.results.saving import CaseResult, save_refusal, save_result, save_views
-
-logger = logging.getLogger(__name__)
 
 NOT_OURS = "none, as the mask was made elsewhere"
 NO_SCANS = "no scans have this case's name, so it has no side and no pictures"
@@ -87,7 +84,7 @@ def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanRe
         weights=(known and known.weights) or NOT_OURS,
         made_from=request,
         missing=missing,
-        warnings=[shareable(warning, case or mask) for warning in dict.fromkeys(warnings)],
+        warnings=[shareable(warning, case or mask) for warning in warnings],
         trained_on=bool(label.stamp and label.stamp.trained_on),
         confidence=known.confidence if known and label.is_certain else None,
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bundles.core.errors import Refusal, working_on
-from bundles.core.labels import REGIONS, SCHEMES
+from bundles.core.labels import SCHEMES
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import Exam, bind
 from bundles.finding.case import Case
@@ -19,7 +19,7 @@ from bundles.inference.votes import confidence
 from bundles.models.bundle import BundleNames
 from bundles.pipeline.members import open_ensemble
 from bundles.results.measuring.lesions import separate_lesions
-from bundles.results.measuring.volumes import millilitres
+from bundles.results.measuring.volumes import VOLUME_OF, millilitres
 
 ScanFiles = str | Path | Mapping[str, str | Path]
 """A folder or 4D file that holds one case, or {"T1c": path, ...}."""
@@ -54,7 +54,7 @@ class Segmenter:
         return Segmentation(
             SCHEMES[self._settings["output_labels"]].from_tissues(tissues.data),
             tissues.grid.affine,
-            {region: measured[f"{region.lower()}_ml"] for region in REGIONS},
+            {region: measured[column] for region, column in VOLUME_OF.items()},
             len(separate_lesions(tissues)),
             confidence(item["votes"], read.missing),
             read.warnings,

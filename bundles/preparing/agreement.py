@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 STEP_MM = 2  # the scans are compared at this voxel size
-OUTLINE_STEPS, AWAY_STEPS = 4, 4
+AWAY_STEPS = 4
 POINTS, LEAST_POINTS = 12_000, 300
 NEIGHBOURS = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 

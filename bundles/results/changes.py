@@ -1,12 +1,11 @@
 """The rows of changes.csv and lesion_changes.csv. There is no response category, as that needs the patient's state."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 from bundles.results.measuring.matching import Match
 from bundles.results.records import MaskFacts, Record
-from bundles.results.visits import Visit, patients_with_visits
+from bundles.results.visits import Visit, patients_with_visits, successive_visits
 
 Row = dict[str, Any]
 
@@ -52,12 +51,12 @@ def _change_row(before: list[Visit], visit: Visit) -> Row:
     within_slices: dict[str, list[str]] = {}
     for name, now in quantities_of(visit.mask).items():
         row[f"{name}_{QUANTITIES[name]}"] = now
+        if now is None:
+            continue
         known = [(each, value) for each in before if (value := quantities_of(each.mask)[name]) is not None]
         starts = {"first": known[0]} if known and known[0][0] is before[0] else {}
         starts |= {"smallest": min(known, key=lambda pair: pair[1])} if known else {}
         for start, (other, then) in starts.items():
-            if now is None:
-                break
             row[f"{name}_{QUANTITIES[name]}_from_{start}"] = round(now - then, 6)
             row[f"{name}_percent_from_{start}"] = round(100 * (now / then - 1), 1) if then else None
             if name in REGIONS and 0 < abs(now - then) <= then * (share := _slice_share(other, visit)):
@@ -67,9 +66,8 @@ def _change_row(before: list[Visit], visit: Visit) -> Row:
     notes = [f"the change in {' and '.join(dict.fromkeys(names))} {note}" for note, names in within_slices.items()]
     notes += _unlike(before, visit)
     if (link := visit.link_from(before[-1])) and link.matrix:
-        statuses = [(match, _status(match, before[-1], visit)) for match in link.matches]
-        row["new_lesions"] = sum(status == "new" for _, status in statuses)
-        row["gone_lesions"] = sum(status == "gone" for _, status in statuses)
+        statuses = [_status(match, before[-1], visit) for match in link.matches]
+        row |= {"new_lesions": statuses.count("new"), "gone_lesions": statuses.count("gone")}
     else:
         notes.append(f"lesions were not followed: {link.problem}" if link else NO_SCANS)
     return row | {"notes": "; ".join(notes)}
@@ -92,8 +90,7 @@ def _slice_share(first: Visit, second: Visit) -> float:
 
 
 def lesion_change_rows(records: Sequence[Record]) -> Iterator[Row]:
-    pairs = (pair for visits, is_ordered in patients_with_visits(records) if is_ordered for pair in pairwise(visits))
-    for earlier, later in pairs:
+    for earlier, later in successive_visits(records):
         for match in link.matches if (link := later.link_from(earlier)) else ():
             row: Row = {"case": later.case, "previous_case": earlier.case, "status": _status(match, earlier, later)}
             row |= {"lesion": " ".join(map(str, match.later)), "previous_lesion": " ".join(map(str, match.earlier))}

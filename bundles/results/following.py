@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +13,7 @@ from bundles.results.folder import OutputFolder
 from bundles.results.measuring.lesions import separate_lesions
 from bundles.results.measuring.matching import match_lesions
 from bundles.results.records import Link
-from bundles.results.visits import Visit, patients_with_visits
+from bundles.results.visits import Visit, successive_visits
 
 logger = logging.getLogger(__name__)
 
@@ -22,8 +21,8 @@ logger = logging.getLogger(__name__)
 def follow_visits(folder: OutputFolder) -> None:
     """Other commands wait only while a link is written, and not while it is worked out."""
     with folder.locked():
-        patients = list(patients_with_visits(folder.records()))
-    for earlier, later in (pair for visits, is_ordered in patients if is_ordered for pair in pairwise(visits)):
+        records = folder.records()
+    for earlier, later in successive_visits(records):
         if (known := later.link_from(earlier)) and known.matrix:
             continue
         if (link := _link(folder, earlier, later)) and link != known:

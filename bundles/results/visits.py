@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from bundles.finding.chronology import timeline
 from bundles.finding.patients import patient_in_id
@@ -35,3 +36,9 @@ def patients_with_visits(records: Sequence[Record]) -> Iterator[tuple[list[Visit
     for own in (own for own in by_patient.values() if len(own) > 1):
         order = timeline([mask.when or record.case for record, mask in own])
         yield [Visit(*own[place], days) for place, days in order or enumerate([None] * len(own))], bool(order)
+
+
+def successive_visits(records: Sequence[Record]) -> Iterator[tuple[Visit, Visit]]:
+    """Each later visit after the one before it, where their order could be told."""
+    for visits, is_ordered in patients_with_visits(records):
+        yield from pairwise(visits) if is_ordered else ()

@@ -9,7 +9,7 @@ from monai.engines import Evaluator
 from bundles.formats.files import read_json, write_json
 from bundles.models.fine_tuning import starts_from_segmenter
 from bundles.models.layout import BASELINE_FILE, WEIGHTS_FILE
-from bundles.models.weights import save_tensors
+from bundles.models.weights import save_tensors, weights_on_cpu
 from bundles.runtime.processes import on_first_process, rank
 from bundles.training.run import Run
 from bundles.training.trainer import Trainer
@@ -40,9 +40,7 @@ class Baseline:
         engine.state.best_metric, engine.state.best_metric_epoch = scores[KEY_METRIC], 0
 
         def keep() -> None:
-            save_tensors(
-                run.path / WEIGHTS_FILE, {name: each.cpu() for name, each in self.network.state_dict().items()}
-            )
+            save_tensors(run.path / WEIGHTS_FILE, weights_on_cpu(self.network))
             write_json(run.path / BASELINE_FILE, scores)
             logger.info("The starting weights have a validation Dice of %.4f", scores[KEY_METRIC])
 

@@ -7,7 +7,7 @@ import torch
 from ignite.engine import Events
 
 from bundles.models.layout import CHECKPOINT_FILE, TRAINING, WEIGHTS_FILE
-from bundles.models.weights import load_tensors, save_tensors
+from bundles.models.weights import load_tensors, save_tensors, weights_on_cpu
 from bundles.runtime.processes import on_first_process
 from bundles.training.run import Run
 from bundles.training.trainer import Trainer
@@ -56,8 +56,7 @@ class Checkpoints:
         def write() -> None:
             # In this order, a kill between the two only repeats the epoch.
             if is_best and self.run.kind == TRAINING:
-                weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}
-                save_tensors(self.run.path / WEIGHTS_FILE, weights)
+                save_tensors(self.run.path / WEIGHTS_FILE, weights_on_cpu(self.network))
             parts = {name: part.state_dict() for name, part in self._parts(engine).items()}
             save_tensors(self.run.path / CHECKPOINT_FILE, parts | progress)
 

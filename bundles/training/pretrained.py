@@ -10,7 +10,7 @@ from bundles.core.errors import Refusal
 from bundles.formats.quoting import quoted
 from bundles.models.layout import METADATA_FILE, PRETRAINED_FILE
 from bundles.models.stored import portable, write_configs
-from bundles.models.weights import PRETRAINED_KEY, save_tensors
+from bundles.models.weights import PRETRAINED_KEY, save_tensors, weights_on_cpu
 from bundles.runtime.processes import on_first_process
 from bundles.training.keeper import FolderKeeper
 from bundles.training.progress import Progress
@@ -39,8 +39,7 @@ class PretrainingKeeper(FolderKeeper):
         super()._open(engine)
 
     def _save(self) -> None:
-        weights = {name: tensor.cpu() for name, tensor in self.network.network.state_dict().items()}
-        save_tensors(self.run.path / PRETRAINED_FILE, {PRETRAINED_KEY: weights})
+        save_tensors(self.run.path / PRETRAINED_FILE, {PRETRAINED_KEY: weights_on_cpu(self.network.network)})
 
     def _store_config(self) -> None:
         launch = self.run.launch
