@@ -6,7 +6,7 @@ import re
 import pytest
 
 from bundles.commands.reproduce import TABLES
-from bundles.core.labels import SCHEMES, TISSUE_NAMES
+from bundles.core.labels import SCHEMES
 from bundles.models.settings import SETTINGS
 from tests.support import BUNDLES, ROOT
 
@@ -19,8 +19,7 @@ def test_the_table_of_label_schemes():
     rows = re.findall(r"^\| `(\w+)`[^|]*((?:\|[^|\n]*){4})\|$", PAGES[ROOT / "docs/inputs.md"], re.MULTILINE)
     documented = {name: [cell.strip() for cell in cells.split("|")[1:]] for name, cells in rows if name != "labels"}
     assert documented == {
-        name: [TISSUE_NAMES.get(scheme.tissue_of.get(value), "") for value in range(1, 5)]
-        for name, scheme in SCHEMES.items()
+        name: ["".join(scheme.tissues_of.get(value, "")) for value in range(1, 5)] for name, scheme in SCHEMES.items()
     }
 
 

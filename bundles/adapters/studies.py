@@ -10,7 +10,7 @@ from bundles.core.grid import Grid, Volume
 from bundles.finding.case import Case
 from bundles.formats import nifti
 from bundles.formats.images import read_image
-from bundles.formats.stamp import STUDY_STAMP
+from bundles.formats.stamp import study_stamp
 from bundles.preparing.foreground import find_foreground
 from bundles.preparing.ready_files import padded_grid, sequences_on, stamped_label, storable, write_unless_different
 from bundles.preparing.scan import Scan
@@ -28,9 +28,11 @@ def write_study(case: Case, scan: Scan, folder: Path, kind: str) -> None:
         grid = scan.input_grid
         channels = _as_they_were(case, grid)
     encode = import_module("bundles.formats.itk_formats").as_nrrd if kind == "nrrd" else nifti.compressed
-    files = {folder / f"{case.id}.{kind}": encode(Volume(np.stack(channels, axis=-1), grid), STUDY_STAMP)}
+    files = {
+        folder / f"{case.id}.{kind}": encode(Volume(np.stack(channels, axis=-1), grid), study_stamp(scan.sequences))
+    }
     if scan.label:
-        files[folder / LABELS_FOLDER / f"{case.id}.{kind}"] = encode(*stamped_label(scan, grid))
+        files[folder / LABELS_FOLDER / f"{case.id}.{kind}"] = encode(*stamped_label(scan.label, scan.label.shown, grid))
     write_unless_different(case.id, files)
 
 

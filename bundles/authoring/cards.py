@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bundles.core.labels import REGIONS
+from bundles.core.regions import REGIONS
 from bundles.models.templates.recipes import Recipe
 from bundles.training.card import CARD_METRICS
 

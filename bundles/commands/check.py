@@ -8,7 +8,6 @@ from tqdm import tqdm
 from bundles.commands.converting import reader_for
 from bundles.core.errors import Refusal, working_on
 from bundles.finding.case import Case
-from bundles.finding.discovery import find_cases
 from bundles.finding.key import key_rows, write_key
 from bundles.finding.patients import describe_grouping
 from bundles.preparing.label_maps import OnlyAnOutline
@@ -24,6 +23,8 @@ def check(
     check_swaps: bool = True,
     allow_missing: bool = False,
     key: str | None = None,
+    sequences: str | None = None,
+    regions: str | None = None,
 ) -> None:
     """Shows what was found in a dataset and what is wrong with it, by the checks of training and inference.
 
@@ -34,11 +35,13 @@ def check(
         labels: how the label maps are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
-        allow_missing: accept a case with three sequences.
+        allow_missing: accept a case that lacks one sequence.
         key: a CSV file in which to save the key from DICOM cases to their patients, folders and series.
+        sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
+        regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.
     """
-    reader = reader_for(labels, sequence_order, check_swaps, allow_missing)
-    cases = find_cases(dataset_dir, reader.sequence_order)
+    reader = reader_for(labels, sequence_order, check_swaps, allow_missing, sequences, regions)
+    cases = reader.find(dataset_dir)
     _show_series(cases)
     if key:
         write_key(Path(key).expanduser(), cases)

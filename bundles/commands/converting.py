@@ -8,23 +8,37 @@ from tqdm import tqdm
 
 from bundles.core.errors import Refusal, refuse_all, working_on
 from bundles.core.labels import scheme_named
+from bundles.core.regions import Regions
+from bundles.core.sequences import SEQUENCES, listed
 from bundles.finding.case import Case
-from bundles.finding.discovery import find_cases
-from bundles.finding.names import parse_order
+from bundles.finding.names import parse_sequences
 from bundles.preparing.reader import ScanReader
 from bundles.preparing.scan import Scan
 
 logger = logging.getLogger(__name__)
 
 
-def reader_for(labels: str | None, sequence_order: str | None, check_swaps: bool, allow_missing: bool) -> ScanReader:
-    scheme, order = labels and scheme_named(labels).name, parse_order(sequence_order) if sequence_order else None
-    return ScanReader(scheme, order, check_swaps, allow_missing)
+def reader_for(
+    labels: str | None,
+    sequence_order: str | None,
+    check_swaps: bool,
+    allow_missing: bool,
+    sequences: str | None,
+    regions: str | None,
+) -> ScanReader:
+    return ScanReader(
+        labels and scheme_named(labels).name,
+        listed(sequence_order) if sequence_order else None,
+        check_swaps,
+        allow_missing,
+        sequences=parse_sequences(sequences or SEQUENCES),
+        regions=Regions.named(regions) if regions else None,
+    )
 
 
 def convert(dataset_dir: str, folder: Path, reader: ScanReader, write: Callable[[Case, Scan], None]) -> None:
     """The label of a dataset's test case is left out, because its new place would no longer keep it from training."""
-    cases, refusals = find_cases(dataset_dir, reader.sequence_order), []
+    cases, refusals = reader.find(dataset_dir), []
     for case in tqdm(cases, "Writing cases", leave=False, disable=None, unit="case"):
         try:
             with working_on(case.id):

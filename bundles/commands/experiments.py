@@ -6,12 +6,11 @@ from typing import Any
 
 from fire.parser import DefaultParseValue
 
-from bundles.finding.discovery import find_cases
 from bundles.formats.files import read_json
 from bundles.formats.tables import read_table, write_table
 from bundles.models.bundle import Bundle
 from bundles.models.layout import SPLIT_FILE
-from bundles.models.settings import PATH_SETTINGS, checked_settings, refuse_unknown
+from bundles.models.settings import PATH_SETTINGS, refuse_unknown
 from bundles.runtime.memory import keep_freed_memory
 from bundles.runtime.processes import on_first_process, together
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE
@@ -42,7 +41,7 @@ def score_altered(run: Path, name: str, alteration: Mapping[str, Any], options: 
     """Evaluates a run's validation cases again with these settings of evaluate.json, into run/NAME."""
     carried = ("labels", "sequence_order", "check_swaps", "device", "amp")
     settings = {setting: options[setting] for setting in carried if setting in options}
-    found = find_cases(options["dataset_dir"], checked_settings(settings).get("sequence_order"))
+    found = Bundle(run).open("inference.json", **settings)["reader"].find(options["dataset_dir"])
     validation = set(read_json(run / SPLIT_FILE)["validation"])
     cases = [case for case in found if case.id in validation]
     config = Bundle(run).open(

@@ -2,7 +2,7 @@ import logging
 
 from bundles.commands.converting import reader_for
 from bundles.core.errors import refuse_all
-from bundles.finding.discovery import existing, find_cases
+from bundles.finding.discovery import existing
 from bundles.formats.files import given_or_timestamped
 from bundles.pipeline.measuring import measure_masks
 from bundles.reports.report import REPORT_FILE, has_report
@@ -19,6 +19,8 @@ def measure(
     labels: str | None = None,
     sequence_order: str | None = None,
     check_swaps: bool = True,
+    sequences: str | None = None,
+    regions: str | None = None,
 ) -> None:
     """Measures saved masks: volumes, each lesion with its diameters, and the changes between visits.
 
@@ -31,9 +33,11 @@ def measure(
         labels: how the masks are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts a numbering or a T2 and FLAIR that look wrong.
+        sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
+        regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.
     """
-    reader = reader_for(labels, sequence_order, check_swaps, allow_missing=True)
-    source, cases = existing(masks), find_cases(scans, reader.sequence_order) if scans else []
+    reader = reader_for(labels, sequence_order, check_swaps, True, sequences, regions)
+    source, cases = existing(masks), reader.find(scans) if scans else []
     folder = OutputFolder(given_or_timestamped(output_dir))
     refusals = measure_masks(source, cases, folder, reader)
     count = sum(bool(record.mask) for record in folder.records())

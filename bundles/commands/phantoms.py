@@ -6,8 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.grid import Grid, Volume
-from bundles.core.labels import DEFAULT_SCHEME, ENHANCING, NECROSIS, OEDEMA
+from bundles.core.labels import DEFAULT_SCHEME
+from bundles.core.regions import REGIONS
 from bundles.core.sequences import SEQUENCES
+from bundles.core.tissues import ENHANCING, NECROSIS, OEDEMA
 from bundles.formats import nifti
 from bundles.formats.files import write_bytes
 from bundles.formats.stamp import Stamp, voxel_checksum
@@ -39,7 +41,7 @@ def make_phantom(seed: int, shape: tuple[int, ...] = (64, 72, 56)) -> tuple[np.n
     distance = np.linalg.norm((position - centre) / random.uniform(0.32, 0.45, 3), axis=-1) + 0.05 * ripple(0.06)
     tissues = np.zeros(shape, np.uint8)
     for tissue, radius in ((OEDEMA, 1.0), (ENHANCING, 0.68), (NECROSIS, 0.38)):
-        tissues[brain & (distance < radius)] = tissue
+        tissues[brain & (distance < radius)] = REGIONS.value_of(tissue)
     kind = np.where(tissues > 0, tissues + 2, kind)
 
     clean = np.array([CONTRASTS[sequence] for sequence in SEQUENCES])[:, kind]

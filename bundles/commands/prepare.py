@@ -11,6 +11,8 @@ def prepare(
     sequence_order: str | None = None,
     check_swaps: bool = True,
     allow_missing: bool = False,
+    sequences: str | None = None,
+    regions: str | None = None,
 ) -> None:
     """Writes each case registered, stripped and at 1 mm, with its label map, into OUTPUT_DIR/CASE.
 
@@ -22,7 +24,12 @@ def prepare(
         labels: how the label maps are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
-        allow_missing: true accepts a case with three sequences.
+        allow_missing: true accepts a case that lacks one sequence.
+        sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
+        regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.
     """
-    folder, reader = Path(output_dir).expanduser(), reader_for(labels, sequence_order, check_swaps, allow_missing)
+    folder, reader = (
+        Path(output_dir).expanduser(),
+        reader_for(labels, sequence_order, check_swaps, allow_missing, sequences, regions),
+    )
     convert(dataset_dir, folder, reader, lambda case, scan: write_ready(case.id, scan, folder))

@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from ignite.engine import Events
@@ -90,9 +91,11 @@ def _peak_gigabytes(device: str) -> float:
         return torch.cuda.max_memory_reserved(device) / 1e9
     if sys.platform == "win32":
         return float("nan")
+    if sys.platform == "linux":  # where getrusage would count the peak of the process that started this one
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pandas as pd
 from fire.parser import DefaultParseValue
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import PAPER_ORDER
+from bundles.core.regions import PAPER_ORDER
 from bundles.finding.split import FOLDS
 from bundles.formats.tables import write_table
 from bundles.scoring.sheet import SCORES_TABLE
@@ -101,7 +101,7 @@ def _summarise(folder: Path, table: str, names: list[str]) -> None:
         scores = pd.read_csv(folder / name / SCORES_TABLE, dtype={"case": str})
         row: dict[str, Any] = {"model": name, "cases": scores["case"].nunique()}
         for metric, scale in SHOWN.items():
-            for region in PAPER_ORDER:
+            for region in sorted(set(scores["region"]), key=[*PAPER_ORDER, *scores["region"]].index):
                 values = scores[metric][scores["region"] == region] * scale
                 row[f"{metric}_{region.lower()}"] = f"{values.mean():.2f} ± {values.std(ddof=int(len(values) > 1)):.2f}"
             row[f"{metric}_mean"] = f"{scores[metric].mean() * scale:.2f}"

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from bundles.core.errors import Refusal, refuse_all
 from bundles.core.labels import scheme_named
+from bundles.core.regions import Regions
 from bundles.finding.discovery import existing
 from bundles.formats.files import given_or_timestamped
 from bundles.formats.stamp import VOLUMES_TABLE
@@ -19,6 +20,7 @@ def score(
     labels: str | None = None,
     prediction_labels: str | None = None,
     check_swaps: bool = True,
+    regions: str | None = None,
 ) -> None:
     """Scores saved masks against references, and writes scores.csv.
 
@@ -31,9 +33,11 @@ def score(
         labels: how the references are numbered, where nothing else says so.
         prediction_labels: how the predictions are numbered, if they are not ours and differ from `labels`.
         check_swaps: false accepts a numbering that the masks seem to contradict.
+        regions: what to score, as in WT or TC,WT,ET,cavity. Those that the predictions show if not given.
     """
     labels, prediction_labels = (name and scheme_named(name).name for name in (labels, prediction_labels))
-    scored = score_folders(Path(predictions), Path(references), labels, prediction_labels, check_swaps)
+    chosen = Regions.named(regions) if regions else None
+    scored = score_folders(Path(predictions), Path(references), labels, prediction_labels, check_swaps, chosen)
     if scored.numberings:
         folder = given_or_timestamped(output_dir)
         if (folder / VOLUMES_TABLE).exists():
@@ -51,6 +55,7 @@ def _add_to_records(folder: OutputFolder, predictions: Path, scored: Scored) -> 
     if not predictions.samefile(folder.path):
         raise Refusal(f"{folder.path} holds other masks, which these scores are not of. Choose another output_dir.")
     folder.open(will_score=True)
+    folder.check_takes(next(iter(scored.references.values())).regions)
     with folder.changing():
         for scores in scored.scores:
             folder.put(replace(folder.record(scores.case), scores=scores), scored.references[scores.case])

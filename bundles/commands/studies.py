@@ -12,6 +12,8 @@ def studies(
     labels: str | None = None,
     sequence_order: str | None = None,
     check_swaps: bool = True,
+    sequences: str | None = None,
+    regions: str | None = None,
 ) -> None:
     """Turns a dataset into a studies folder for MONAI Label: one 4D file for each case, and labels/final.
 
@@ -24,8 +26,13 @@ def studies(
         labels: how the label maps are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
+        sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
+        regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.
     """
     if format not in FORMATS:
         raise Refusal(f"format is {format}, but must be {' or '.join(FORMATS)}.")
-    folder, reader = Path(output_dir).expanduser(), reader_for(labels, sequence_order, check_swaps, False)
+    folder, reader = (
+        Path(output_dir).expanduser(),
+        reader_for(labels, sequence_order, check_swaps, False, sequences, regions),
+    )
     convert(dataset_dir, folder, reader, lambda case, scan: write_study(case, scan, folder, format))

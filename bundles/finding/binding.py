@@ -1,21 +1,20 @@
 """Makes a Case from the files that belong to one exam."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
 from bundles.core.errors import Refusal, about
-from bundles.core.sequences import SEQUENCES
 from bundles.finding.case import Case
 from bundles.finding.declarations import Declaration
 from bundles.finding.names import LABEL
+from bundles.finding.wanted import WITHOUT_IT, Wanted
 from bundles.formats.images import description_of
-from bundles.formats.stamp import STUDY_STAMP
+from bundles.formats.stamp import stamped_order
 
-STACK = "stack"  # the role of a file that holds all four sequences
-NUMBERED = tuple(f"{index:04d}" for index in range(len(SEQUENCES)))  # the roles of nnU-Net's files
-WITH_THREE = "To segment from the other three, add --allow_missing true."
+STACK = "stack"  # the role of a file that holds all sequences. That of one of nnU-Net's files is its number
 
 
 @dataclass
@@ -38,11 +37,12 @@ class Exam:
         return bool(self.files.keys() - {LABEL})
 
 
-def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | None) -> Case:
+def bind(exam: Exam, declaration: Declaration, wanted: Wanted) -> Case:
     """What is wrong is recorded in the case and not raised, so that the other cases can go on."""
     labels, files = exam.files.get(LABEL, []), [declaration.path, *chain(*exam.files.values())]
     case = Case(
         exam.id,
+        wanted=wanted.sequences,
         label=labels[0] if len(labels) == 1 else None,
         label_problem=_doubled("label maps", labels) if len(labels) > 1 else None,
         declared_scheme=declaration.scheme(),
@@ -55,41 +55,37 @@ def bind(exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | N
         places=tuple({exam.folder, *(path.parent for path in files if path)}),
     )
     try:
-        found = _sources(exam, declaration, sequence_order)
+        found, stack_size = _sources(exam, declaration, wanted)
     except Refusal as refusal:
         return replace(case, problem=str(refusal))
-    missing = [sequence for sequence in SEQUENCES if sequence not in found]
-    if len(missing) > 1:
+    missing = [sequence for sequence in wanted.sequences if sequence not in found]
+    if wanted.lacks_too_many(missing):
         return replace(case, problem=_lacking(exam, missing))
-    case = replace(case, sources=tuple(found.values()))
-    return replace(case, missing=missing[0], problem=f"{_lacking(exam, missing)} {WITH_THREE}") if missing else case
+    case = replace(case, sources=tuple(found.values()), stack_size=stack_size)
+    return replace(case, missing=missing[0], problem=f"{_lacking(exam, missing)} {WITHOUT_IT}") if missing else case
 
 
-def _sources(
-    exam: Exam, declaration: Declaration, sequence_order: Sequence[str] | None
-) -> dict[str, tuple[Path, int | None]]:
-    scans = {role: paths for role, paths in exam.files.items() if role != LABEL}
-    found: dict[str, list[tuple[Path, int | None]]] = {sequence: [] for sequence in SEQUENCES}
-    for role, paths in scans.items():
+def _sources(exam: Exam, declaration: Declaration, wanted: Wanted) -> tuple[dict[str, tuple[Path, int | None]], int]:
+    """The wanted sequences that it has, and how many a 4D file is said to hold."""
+    found: dict[str, list[tuple[Path, int | None]]] = defaultdict(list)
+    order = wanted.sequences
+    for role, paths in exam.files.items():
         for path in paths:
             with about(path):
-                if role in SEQUENCES:
-                    found[role].append((path, None))
-                elif role == STACK:
-                    for index, sequence in enumerate(_stack_order(path, declaration, sequence_order)):
+                if role == STACK:
+                    order = stamped_order(description_of(path)) or declaration.order(wanted)
+                    for index, sequence in enumerate(order):
                         found[sequence].append((path, index))
-                elif role in NUMBERED:
-                    found[declaration.order(sequence_order)[int(role)]].append((path, None))
+                elif role.isdecimal():
+                    if int(role) >= len(order := declaration.order(wanted)):
+                        raise Refusal(f"only _0000 to _{len(order) - 1:04d} can be sequences. Rename or remove it.")
+                    found[order[int(role)]].append((path, None))
                 else:
-                    raise Refusal(f"only _{NUMBERED[0]} to _{NUMBERED[-1]} can be sequences. Rename or remove it.")
-    for sequence, sources in found.items():
-        if len(sources) > 1:
-            raise Refusal(_doubled(f"files for {sequence}", [path for path, _ in sources]))
-    return {sequence: sources[0] for sequence, sources in found.items() if sources}
-
-
-def _stack_order(path: Path, declaration: Declaration, sequence_order: Sequence[str] | None) -> tuple[str, ...]:
-    return SEQUENCES if description_of(path) == STUDY_STAMP else declaration.order(sequence_order)
+                    found[role].append((path, None))
+    for sequence in wanted.sequences:
+        if len(found[sequence]) > 1:
+            raise Refusal(_doubled(f"files for {sequence}", [path for path, _ in found[sequence]]))
+    return {sequence: found[sequence][0] for sequence in wanted.sequences if found[sequence]}, len(order)
 
 
 def _lacking(exam: Exam, missing: list[str]) -> str:

@@ -28,8 +28,10 @@ class Origin:
 @dataclass(frozen=True)
 class Case:
     id: str
-    # In the order of `sequences`: each one's file, and its index there if the file holds all four.
+    # In the order of `sequences`: each one's file, and its index there if the file holds several.
     sources: tuple[tuple[Source, int | None], ...] = ()
+    wanted: tuple[str, ...] = SEQUENCES  # the anchor first
+    stack_size: int = len(SEQUENCES)  # how many sequences a 4D file is said to hold
     label: Source | None = None
     declared_scheme: LabelScheme | None = None
     declared_patient: str | None = None
@@ -54,11 +56,11 @@ class Case:
 
     @property
     def sequences(self) -> tuple[str, ...]:
-        return tuple(name for name in SEQUENCES if name != self.missing)
+        return tuple(name for name in self.wanted if name != self.missing)
 
     def without(self, sequence: str) -> "Case":
         """A complete case, as if it lacked one sequence."""
-        kept = tuple(source for name, source in zip(SEQUENCES, self.sources, strict=True) if name != sequence)
+        kept = tuple(source for name, source in zip(self.wanted, self.sources, strict=True) if name != sequence)
         return replace(self, sources=kept, missing=sequence, problem=f"its {sequence} is withheld.")
 
     @property
@@ -69,11 +71,12 @@ class Case:
         """Changes with the files' content and with what they were bound as, but not with their place."""
         contents = [(_content(path), index) for path, index in self.sources]
         facts = (self.id, self.patient, self.missing, bool(self.problem), self.warnings, self.notes, self.when)
-        return digest_of([*facts, contents, list(map(_content, self.brain_masks))])
+        return digest_of([*facts, self.wanted, contents, list(map(_content, self.brain_masks))])
 
     def label_digest(self) -> str:
         place = isinstance(self.label, Path) and self.label.parent.name  # labelsTr/ is evidence of the numbering
-        return digest_of([self.label and _content(self.label), place, self.declared_scheme, bool(self.label_problem)])
+        scheme = self.declared_scheme and self.declared_scheme.spelled
+        return digest_of([self.label and _content(self.label), place, scheme, bool(self.label_problem)])
 
     @property
     def files(self) -> list[Path]:

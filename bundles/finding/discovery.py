@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import DEFAULT_SCHEME, SCHEMES
+from bundles.core.labels import scheme_for
+from bundles.core.regions import REGIONS, Regions
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import Exam, bind
 from bundles.finding.case import Case, LazyCases
@@ -21,6 +22,7 @@ from bundles.finding.listings import TABLE_SUFFIXES, exam_in_entry, exams_in_dat
 from bundles.finding.series.exports import dicom_cases, is_export
 from bundles.finding.series.sidecars import rebound_by_sidecars
 from bundles.finding.walking import files_under
+from bundles.finding.wanted import Wanted
 from bundles.formats import quoting
 from bundles.formats.images import image_stem
 
@@ -30,25 +32,27 @@ MAX_ID_BYTES = 200
 NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.IGNORECASE)
 
 
-def find_cases(dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None) -> list[Case]:
+def find_cases(
+    dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None, sequences: Sequence[str] = SEQUENCES
+) -> list[Case]:
     """Every case, sorted by id. Those that cannot be read carry their `problem`."""
     if dataset_dir is None:
         raise Refusal("no scans were named. Add --dataset_dir with their folder.")
-    path = existing(dataset_dir)
+    path, wanted = existing(dataset_dir), Wanted.of(sequences, sequence_order)
     listing = path / DECLARATION_FILE if _lists_its_cases(path / DECLARATION_FILE) else path
     if listing.suffix.lower() == ".json" and listing.is_file():
         declaration = Declaration.read(listing)
-        cases = [bind(exam, declaration, sequence_order) for exam in exams_in_datalist(listing, declaration.content)]
+        cases = [bind(exam, declaration, wanted) for exam in exams_in_datalist(listing, declaration.content, wanted)]
     elif path.is_dir():
-        cases = _cases_in_folder(path, sequence_order)
+        cases = _cases_in_folder(path, wanted)
     elif is_export(path):
-        cases = dicom_cases(path)
+        cases = dicom_cases(path, wanted)
     else:
-        cases = _bound(_listed(path), sequence_order)
+        cases = _bound(_listed(path, wanted), wanted)
     if not cases:
         raise Refusal(
-            f"found no cases in {path}. A case is a visit in DICOM, or four NIfTI, NRRD or MHA files named for their "
-            f"sequences ({', '.join(SEQUENCES)}). For other names, give a CSV table or a datalist as dataset_dir."
+            f"found no cases in {path}. A case is a visit in DICOM, or NIfTI, NRRD or MHA files named for their "
+            f"sequences ({', '.join(sequences)}). For other names, give a CSV table or a datalist as dataset_dir."
         )
     root = path if path.is_dir() else path.parent
     return sorted((replace(case, root=root) for case in checked_ids(cases)), key=lambda case: case.id)
@@ -60,12 +64,15 @@ def _lists_its_cases(declaration: Path) -> bool:
 
 
 def lazy_cases(
-    dataset_dir: Path | str | None, sequence_order: Sequence[str] | None = None, for_scoring: bool = False
+    dataset_dir: Path | str | None,
+    sequence_order: Sequence[str] | None = None,
+    for_scoring: bool = False,
+    sequences: Sequence[str] = SEQUENCES,
 ) -> LazyCases:
     """`for_scoring` leaves out the unlabelled test cases that Decathlon and nnU-Net datasets come with."""
 
     def find() -> list[Case]:
-        cases = find_cases(dataset_dir, sequence_order)
+        cases = find_cases(dataset_dir, sequence_order, sequences)
         kept = [case for case in cases if not (for_scoring and case.held_out and case.label is None)]
         if kept and len(kept) < len(cases):
             logger.info("Left out %d test case(s) with no label", len(cases) - len(kept))
@@ -74,12 +81,18 @@ def lazy_cases(
     return LazyCases(find)
 
 
-def as_case(item: Case | Mapping[str, Any], sequence_order: Sequence[str] | None = None) -> Case:
+def as_case(
+    item: Case | Mapping[str, Any],
+    sequence_order: Sequence[str] | None = None,
+    sequences: Sequence[str] = SEQUENCES,
+    regions: Regions = REGIONS,
+) -> Case:
     """MONAI Label sends bare {"image", "label"} paths, which follow the bundle's metadata."""
     if isinstance(item, Case):
         return item
-    case = bind(exam_in_entry(Path.cwd(), item), Declaration(), sequence_order or SEQUENCES)
-    return replace(case, declared_scheme=SCHEMES[DEFAULT_SCHEME])
+    wanted = Wanted.of(sequences, sequence_order or sequences)
+    case = bind(exam_in_entry(Path.cwd(), item, wanted), Declaration(), wanted)
+    return replace(case, declared_scheme=scheme_for(regions))
 
 
 def existing(given: Path | str) -> Path:
@@ -89,15 +102,16 @@ def existing(given: Path | str) -> Path:
     return path
 
 
-def _bound(exams: Sequence[Exam | Case], sequence_order: Sequence[str] | None) -> list[Case]:
+def _bound(exams: Sequence[Exam | Case], wanted: Wanted) -> list[Case]:
     declared_in = cache(Declaration.beside)
-    return [each if isinstance(each, Case) else bind(each, declared_in(each.folder), sequence_order) for each in exams]
+    return [each if isinstance(each, Case) else bind(each, declared_in(each.folder), wanted) for each in exams]
 
 
-def _cases_in_folder(path: Path, sequence_order: Sequence[str] | None) -> list[Case]:
+def _cases_in_folder(path: Path, wanted: Wanted) -> list[Case]:
     """By the files' names, then by sidecars where names do not settle it, then among what DICOM there is."""
-    exams, unnamed = find_exams(path)
-    cases, unnamed = rebound_by_sidecars(path, list(zip(exams, _bound(exams, sequence_order), strict=True)), unnamed)
+    exams, unnamed = find_exams(path, wanted)
+    named = list(zip(exams, _bound(exams, wanted), strict=True))
+    cases, unnamed = rebound_by_sidecars(path, named, unnamed, wanted)
     if unnamed:
         logger.warning(
             "Ignored %d image(s) that are other copies, or no sequence or label of ours, such as %s",
@@ -107,7 +121,7 @@ def _cases_in_folder(path: Path, sequence_order: Sequence[str] | None) -> list[C
     converted = {case.files[0].parent for case in cases if case.sources and case.files}
     if cases and (path / "sourcedata").is_dir():  # where BIDS keeps the DICOM of the same scans
         converted.add(path / "sourcedata")
-    return [*cases, *dicom_cases(path, converted), *_dangling(path)]
+    return [*cases, *dicom_cases(path, wanted, converted), *_dangling(path)]
 
 
 def _dangling(root: Path) -> list[Case]:
@@ -119,11 +133,11 @@ def _dangling(root: Path) -> list[Case]:
     ]
 
 
-def _listed(path: Path) -> Sequence[Exam | Case]:
+def _listed(path: Path, wanted: Wanted) -> Sequence[Exam | Case]:
     if path.suffix.lower() in TABLE_SUFFIXES:
-        return exams_in_table(path)
+        return exams_in_table(path, wanted)
     if image_stem(path) is not None:
-        return [exam_in_entry(path.parent, path)]
+        return [exam_in_entry(path.parent, path, wanted)]
     raise Refusal(f"{path} is not a folder, a zip of DICOM, a 4D image, a CSV or YAML table, or a datalist. Name one.")
 
 

@@ -10,17 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from bundles.core.errors import Refusal
-from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
-from bundles.finding.binding import Exam
+from bundles.core.sequences import CONTRAST, PLAIN
+from bundles.finding.binding import STACK, Exam
 from bundles.finding.names import GAP, LABEL, ParsedName
 from bundles.finding.patients import identify
 from bundles.finding.roles import MISNAMED_LABELS, images_under, is_our_mask
 from bundles.finding.variants import RULE, Image, best_copies, best_labels
+from bundles.finding.wanted import USUAL, Wanted
 from bundles.formats.images import image_stem, read_image
 from bundles.formats.stamp import Stamp, voxel_checksum
 
 TEST_FOLDER = "imagesTs"
 _CONTRAST_WORD = re.compile(rf"(?:^|[\s_.\-]+)(pre|post)(?:{GAP}(?:contrast|gad|gd))?$", re.IGNORECASE)
+_WHAT_IT_OUTLINES = re.compile(r"(?:(?:whole|wt|outline|roi|binary|tumou?r)[\s_.\-]*)*", re.IGNORECASE)
 
 
 @dataclass
@@ -31,9 +33,9 @@ class _Visit:
     labels: list[Image] = field(default_factory=list)
 
 
-def find_exams(root: Path) -> tuple[list[Exam], list[Path]]:
+def find_exams(root: Path, wanted: Wanted = USUAL) -> tuple[list[Exam], list[Path]]:
     """The exams under `root`, some perhaps with only a label, and the images that none of them uses."""
-    images, by_place = images_under(root), defaultdict(list)
+    images, by_place = images_under(root, wanted), defaultdict(list)
     for image in images.named:
         by_place[image.place].append(image)
     visits = _joined([visit for place, found in by_place.items() for visit in _visits_in(place, found, root.name)])
@@ -106,7 +108,8 @@ def _separated(scans: list[Image]) -> list[tuple[str, list[Image]]]:
 def _is_one_visit(groups: list[list[Image]]) -> bool:
     """No sequence is under two prefixes, and those are series numbers, or else differ in words and not in numbers."""
     roles = [{image.role for image in group} for group in groups]
-    if not set().union(*roles) <= set(SEQUENCES) or sum(map(len, roles)) > len(set().union(*roles)):
+    every = set().union(*roles)
+    if any(role == STACK or role.isdecimal() for role in every) or sum(map(len, roles)) > len(every):
         return False
     numbers = {tuple(re.findall(r"\d+", group[0].prefix)) for group in groups}
     return len(numbers) == 1 or (len(groups) > 2 and all(len(each) == 1 for each in roles))
@@ -115,7 +118,9 @@ def _is_one_visit(groups: list[list[Image]]) -> bool:
 def _may_belong(label: Image, visit: _Visit) -> bool:
     """A seg.nii.gz belongs to the only case in its folder, unless it names another."""
     prefixes = {image.prefix.casefold() for image in visit.scans}
-    names_none = not label.prefix and not any(map(str.isdigit, label.suffix.replace("sri24", "")))
+    names_none = bool(_WHAT_IT_OUTLINES.fullmatch(label.prefix)) and not any(
+        map(str.isdigit, label.suffix.replace("sri24", ""))
+    )
     return (
         names_none
         or prefixes == {""}

@@ -14,6 +14,7 @@ from bundles.finding.folders import find_exams
 from bundles.finding.names import GAP, LABEL, TRIM, parse_name
 from bundles.finding.roles import image_files, is_our_mask
 from bundles.finding.series.exports import dicom_cases
+from bundles.finding.wanted import USUAL
 from bundles.formats.dicom.files import is_dicom
 from bundles.formats.images import image_stem
 
@@ -78,7 +79,7 @@ def _is_dataset(path: Path) -> bool:
         return image_stem(path) is None and not is_dicom(path)
     if any(exam.has_scans and LABEL in exam.files for exam in find_exams(path)[0]):
         return True
-    return not any(image_files(path)) and any(case.sources for case in dicom_cases(path))
+    return not any(image_files(path)) and any(case.sources for case in dicom_cases(path, USUAL))
 
 
 def _masks_in(path: Path, skip: Path | None = None) -> list[Case]:

@@ -11,13 +11,13 @@ from typing import Any
 import yaml
 
 from bundles.core.errors import Refusal
-from bundles.core.sequences import SEQUENCES
-from bundles.finding.binding import NUMBERED, STACK, Exam
+from bundles.finding.binding import STACK, Exam
 from bundles.finding.case import Case
 from bundles.finding.names import LABEL, parse_name
 from bundles.finding.roles import NUMBERED_NAME
 from bundles.finding.series.exports import case_in_row, visits_under
 from bundles.finding.series.visit import Visit
+from bundles.finding.wanted import Wanted
 from bundles.formats.images import image_stem
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".yaml", ".yml")
@@ -25,19 +25,18 @@ CASE, PATIENT, DICOM, BRAIN_MASK = "case", "patient", "dicom", "brain_mask"
 DATE, VISIT = "date", "visit"
 SERIES_NAME = re.compile(r"\d+(\.\d+)*")  # a number or a UID
 DATALIST_SECTIONS = {"training": False, "validation": False, "test": True, "testing": True}  # -> held out
-COLUMNS = f"{CASE}, {', '.join(SEQUENCES)} and optionally {LABEL}, {PATIENT}, {BRAIN_MASK} and {DICOM}"
 
 Row = tuple[str, dict[str | None, str]]
 """Where it stands in its file, and its cells by role."""
 
 
-def exams_in_table(path: Path) -> list[Exam | Case]:
+def exams_in_table(path: Path, wanted: Wanted) -> list[Exam | Case]:
     """A row of DICOM series is a case already."""
     visits_at = cache(lambda place: visits_under(place)[0])
     try:
         text = path.read_text(encoding="utf-8-sig")
-        rows = _yaml_rows(text) if path.suffix.lower() in (".yaml", ".yml") else _csv_rows(text)
-        return [_exam_in_row(path.parent, place, row, visits_at) for place, row in _with_one_spelling(rows)]
+        rows = (_yaml_rows if path.suffix.lower() in (".yaml", ".yml") else _csv_rows)(text, wanted)
+        return [_exam_in_row(path.parent, place, row, visits_at, wanted) for place, row in _with_one_spelling(rows)]
     except UnicodeDecodeError:
         raise Refusal(f'{path} is not UTF-8 text. In Excel, save it as "CSV UTF-8".') from None
     except (Refusal, csv.Error, yaml.YAMLError) as error:
@@ -52,7 +51,11 @@ def _with_one_spelling(rows: Iterator[Row]) -> Iterator[Row]:
         yield place, row | ({PATIENT: first.setdefault(name.casefold(), name)} if name and CASE in row else {})
 
 
-def _column_role(heading: str) -> str | None:
+def _columns(wanted: Wanted) -> str:
+    return f"{CASE}, {', '.join(wanted.sequences)} and optionally {LABEL}, {PATIENT}, {BRAIN_MASK} and {DICOM}"
+
+
+def _column_role(heading: str, wanted: Wanted) -> str | None:
     words = re.sub(r"[\W_]+", " ", heading).strip().lower()
     if re.fullmatch(r"(case|exam|study|scan)( ?(id|name))?|id|name", words):
         return CASE
@@ -64,27 +67,27 @@ def _column_role(heading: str) -> str | None:
         return BRAIN_MASK
     if words in (DATE, VISIT):
         return words
-    name = parse_name(heading.strip())
+    name = parse_name(heading.strip(), wanted.sequences)
     about_a_file = name and re.fullmatch(r"(path|file ?(name|path)?|image)?", f"{name.before}{name.after}".lower())
     return name.role if name and about_a_file else None
 
 
-def _roles(headings: list[str]) -> list[str | None]:
-    roles = [_column_role(heading) for heading in headings]
+def _roles(headings: list[str], wanted: Wanted) -> list[str | None]:
+    roles = [_column_role(heading, wanted) for heading in headings]
     if doubled := next((role for role in roles if role and roles.count(role) > 1), None):
         names = [heading for heading, role in zip(headings, roles, strict=True) if role == doubled]
         raise Refusal(f"the columns {' and '.join(names)} both mean {doubled}. Keep one.")
     return roles
 
 
-def _csv_rows(text: str) -> Iterator[Row]:
+def _csv_rows(text: str, wanted: Wanted) -> Iterator[Row]:
     """The header is the first line that names the sequences, and it shows the delimiter."""
     lines = text.splitlines(keepends=True)
     for start, line in enumerate(lines):
         for delimiter in ",;\t|":
             headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if set(SEQUENCES) <= set(map(_column_role, headings)):
-                roles = _roles(headings)
+            if set(wanted.sequences) <= {_column_role(heading, wanted) for heading in headings}:
+                roles = _roles(headings, wanted)
                 reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
                 for cells in reader:
                     place = f"line {start + 1 + reader.line_num}"
@@ -93,10 +96,10 @@ def _csv_rows(text: str) -> Iterator[Row]:
                     if any(cell.strip() for cell in cells) and cells != headings:
                         yield place, dict(zip(roles, cells, strict=False))
                 return
-    raise Refusal(f"no line names the columns. They are {COLUMNS}.")
+    raise Refusal(f"no line names the columns. They are {_columns(wanted)}.")
 
 
-def _yaml_rows(text: str) -> Iterator[Row]:
+def _yaml_rows(text: str, wanted: Wanted) -> Iterator[Row]:
     """A list of rows, or rows keyed by their case, at the top or under `cases`."""
     rows = yaml.load(text, _TextLoader)
     if isinstance(rows, dict):
@@ -104,10 +107,10 @@ def _yaml_rows(text: str) -> Iterator[Row]:
     if isinstance(rows, dict) and all(isinstance(row, dict) for row in rows.values()):
         rows = [{CASE: case} | row for case, row in rows.items()]
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise Refusal(f"it is not a list of cases, each with {COLUMNS}.")
+        raise Refusal(f"it is not a list of cases, each with {_columns(wanted)}.")
     for number, row in enumerate(rows, start=1):
         cells = ["" if cell in ("null", "~") else str(cell) for cell in row.values()]
-        yield f"entry {number}", dict(zip(_roles(list(row)), cells, strict=True))
+        yield f"entry {number}", dict(zip(_roles(list(row), wanted), cells, strict=True))
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -121,24 +124,24 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def _exam_in_row(
-    base: Path, place: str, row: Mapping[str | None, str], visits_at: Callable[[Path], list[Visit]]
+    base: Path, place: str, row: Mapping[str | None, str], visits_at: Callable[[Path], list[Visit]], wanted: Wanted
 ) -> Exam | Case:
     cells = {role: cell.strip() for role, cell in row.items() if cell.strip()}
     if not (case := cells.get(CASE) or (CASE not in row and cells.get(PATIENT))):
-        raise Refusal(f"{place} has no case id. The columns are {COLUMNS}.")
+        raise Refusal(f"{place} has no case id. The columns are {_columns(wanted)}.")
     brain_masks = [_located(base, cells[BRAIN_MASK])] if BRAIN_MASK in cells else []
-    given = {role: _series_or_path(base, cells[role]) for role in (*SEQUENCES, LABEL) if role in cells}
+    given = {role: _series_or_path(base, cells[role]) for role in (*wanted.sequences, LABEL) if role in cells}
     label = given.pop(LABEL, None)
     if all(isinstance(cell, str) or cell.is_dir() for cell in given.values()) and (given or DICOM in cells):
         export = _located(base, cells.get(DICOM, "."))
         if not export.exists():
             return Case(case, problem="the table names a DICOM folder that does not exist. Correct the path.")
-        found = case_in_row(case, export, given, label, visits_at)
+        found = case_in_row(case, export, given, label, visits_at, wanted)
         return replace(
             found, declared_patient=cells.get(PATIENT, found.declared_patient), brain_masks=tuple(brain_masks)
         )
     exam = Exam(case, base, {}, cells.get(PATIENT), cells.get(DATE, cells.get(VISIT)), brain_masks=brain_masks)
-    for role in (*SEQUENCES, LABEL):
+    for role in (*wanted.sequences, LABEL):
         if role in cells:
             exam.add(role, [_located(base, cells[role])])
     return exam
@@ -148,7 +151,7 @@ def _series_or_path(base: Path, cell: str) -> str | Path:
     return cell if SERIES_NAME.fullmatch(cell) and not (base / cell).exists() else _located(base, cell)
 
 
-def exams_in_datalist(path: Path, content: Any) -> list[Exam]:
+def exams_in_datalist(path: Path, content: Any, wanted: Wanted) -> list[Exam]:
     if isinstance(content, dict) and isinstance(content.get("dataset"), dict):
         return _exams_by_id(path, content["dataset"])
     sections = content if isinstance(content, dict) else {"training": content}
@@ -157,7 +160,7 @@ def exams_in_datalist(path: Path, content: Any) -> list[Exam]:
         entries = sections.get(section) or []
         for number, entry in enumerate(entries if isinstance(entries, list) else [entries], start=1):
             try:
-                exams.append(exam_in_entry(path.parent, entry))
+                exams.append(exam_in_entry(path.parent, entry, wanted))
             except Refusal as refusal:
                 raise Refusal(f"{path}: entry {number} of {section}: {refusal}") from None
             exams[-1].held_out = held_out
@@ -169,24 +172,24 @@ def _exams_by_id(path: Path, entries: Mapping[str, Any]) -> list[Exam]:
     exams = []
     for case, entry in entries.items():
         images, label = (entry.get("images"), entry.get("label")) if isinstance(entry, dict) else (None, None)
-        if not isinstance(images, list) or len(images) != len(NUMBERED):
-            raise Refusal(f'{path}: {case} must be {{"images": {len(NUMBERED)} paths, "label": a path}}.')
-        cells = dict(zip(NUMBERED, images, strict=True)) | ({LABEL: label} if label else {})
+        if not isinstance(images, list) or not images:
+            raise Refusal(f'{path}: {case} must be {{"images": a list of paths, "label": a path}}.')
+        cells = {f"{index:04d}": image for index, image in enumerate(images)} | ({LABEL: label} if label else {})
         exams.append(
             Exam(case, path.parent, {role: [_located(path.parent, str(cell))] for role, cell in cells.items()})
         )
     return exams
 
 
-def exam_in_entry(base: Path, entry: Any) -> Exam:
+def exam_in_entry(base: Path, entry: Any, wanted: Wanted) -> Exam:
     """One {"image": path or paths, "label": path} of a datalist."""
     image, label = (entry.get("image"), entry.get("label")) if isinstance(entry, Mapping) else (entry, None)
     given = list(image) if isinstance(image, list | tuple) else [image]
     if not given or not all(isinstance(path, str | Path) for path in (*given, label or "")):
-        raise Refusal('it must be {"image": one path or four, "label": a path}.')
+        raise Refusal('it must be {"image": one path or several, "label": a path}.')
     paths = [_located(base, str(path)) for path in given]
     stems = [image_stem(path) or path.stem for path in paths]
-    names = [name for name in map(parse_name, stems) if name and name.role != LABEL]
+    names = [name for stem in stems if (name := parse_name(stem, wanted.sequences)) and name.role != LABEL]
     numbered = [match for match in map(NUMBERED_NAME.fullmatch, stems) if match]
     if len(paths) == 1:
         case, roles = stems[0], [STACK]
@@ -194,10 +197,10 @@ def exam_in_entry(base: Path, entry: Any) -> Exam:
         case, roles = numbered[0][1], [match[2] for match in numbered]
     elif len(names) == len(paths):
         case, roles = names[0].before or paths[0].parent.name, [name.role for name in names]
-    elif len(paths) == len(NUMBERED):
-        case, roles = f"{paths[0].parent.name}_{stems[0]}", list(NUMBERED)
+    elif wanted.may_be_stack(len(paths)):
+        case, roles = f"{paths[0].parent.name}_{stems[0]}", [f"{index:04d}" for index in range(len(paths))]
     else:
-        raise Refusal(f"it lists {len(paths)} images, but a case has {len(SEQUENCES)} sequences.")
+        raise Refusal(f"it lists {len(paths)} images, but a case has {len(wanted.sequences)} sequences.")
     exam = Exam(case, paths[0].parent)
     for role, path in zip(roles, paths, strict=True):
         exam.add(role, [path])

@@ -1,13 +1,16 @@
 """The names that people give to sequences and label maps."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bundles.core.errors import Refusal
-from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
+from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES, listed
 
 LABEL = "label"
 TRIM = " _.-"
+MOST_SEQUENCES = 12
+OTHER_ROLES = ("stack", "case", "patient", "dicom", "brain_mask", "date", "visit")  # of a file, or of a table's column
 
 GAP = r"[\s_.\-]*"
 # A word ends at anything but a letter or digit, and where a capital follows a small letter, as in brainTumorMask.
@@ -46,13 +49,18 @@ _BIDS_ROLES = {"t1w": PLAIN, "t2w": "T2", "flair": "FLAIR", "dseg": LABEL, "mask
 
 @dataclass(frozen=True)
 class ParsedName:
-    role: str  # one of SEQUENCES, or LABEL
+    role: str  # a sequence, or LABEL
     before: str  # usually the case
     after: str
 
 
-def parse_name(stem: str) -> ParsedName | None:
-    """Finds the last whole word that names a sequence or a label, so `t1_study_t1ce` is a T1c."""
+def parse_name(stem: str, sequences: Sequence[str] = SEQUENCES) -> ParsedName | None:
+    """Finds the last whole word that names a sequence or a label, so `t1_study_t1ce` is a T1c.
+
+    It knows our four sequences, and any of the user's own among `sequences`.
+    """
+    if own := _own_sequence(stem, sequences):
+        return own
     if (bids := _BIDS.fullmatch(stem)) and (bids[2] or bids[3].lower() in _BIDS_ROLES):
         return _parse_bids(*bids.groups())
     masked = _TARGET.sub(lambda match: "_" * len(match[0]), stem)
@@ -62,7 +70,8 @@ def parse_name(stem: str) -> ParsedName | None:
     match = matches[-1]
     role, before, after = str(match.lastgroup), stem[: match.start()].strip(TRIM), stem[match.end() :]
     if role == LABEL:
-        return None if _OTHER_MASK.search(f"{before[-12:]}_{after}") else _label_name(before, after.strip(TRIM))
+        is_other = _OTHER_MASK.search(f"{before[-12:]}_{after}")
+        return None if is_other else _label_name(before, after.strip(TRIM), sequences)
     if _DERIVED.search(after) or after.startswith("*"):
         return None
     if role == PLAIN and _LATER_AFTER.search(after) and not _LATER_BEFORE.search(f"{match[0]}{after}"):
@@ -70,8 +79,23 @@ def parse_name(stem: str) -> ParsedName | None:
     return ParsedName(role, before, after.strip(TRIM))
 
 
-def _label_name(before: str, after: str) -> ParsedName:
-    drawn_on = parse_name(before)  # as in case_flair_seg
+def own_word(sequence: str) -> re.Pattern[str]:
+    return words(GAP.join(sequence.split("_")))
+
+
+def _own_sequence(stem: str, sequences: Sequence[str]) -> ParsedName | None:
+    found = [(match, name) for name in sequences if name not in SEQUENCES for match in own_word(name).finditer(stem)]
+    if not found:
+        return None
+    match, name = max(found, key=lambda pair: (pair[0].end(), len(pair[1])))
+    after = stem[match.end() :]
+    if _ROLE.search(_TARGET.sub("_", after)) or names_brain_mask(stem):
+        return None
+    return ParsedName(name, stem[: match.start()].strip(TRIM), after.strip(TRIM))
+
+
+def _label_name(before: str, after: str, sequences: Sequence[str]) -> ParsedName:
+    drawn_on = parse_name(before, sequences)  # as in case_flair_seg
     return ParsedName(LABEL, drawn_on.before if drawn_on and not drawn_on.after else before, after)
 
 
@@ -101,10 +125,29 @@ def _parse_bids(case: str, entities: str, suffix: str) -> ParsedName | None:
     return ParsedName(role, case, entities.strip(TRIM))
 
 
-def parse_order(names: object) -> tuple[str, ...]:
-    """Sequence names in any spelling -> the same order in ours."""
-    given = [str(name).strip() for name in (names if isinstance(names, list | tuple) else str(names).split(","))]
-    order = tuple(parsed.role if (parsed := parse_name(name)) else "" for name in given)
-    if sorted(order) != sorted(SEQUENCES):
-        raise Refusal(f"the sequence order is {','.join(given)}, but must name each of {', '.join(SEQUENCES)} once.")
+def parse_sequences(names: object) -> tuple[str, ...]:
+    """Names in any spelling -> the same order in ours. A name that is none of ours is the user's own."""
+    given = listed(names)
+    found = tuple(map(_sequence_named, given))
+    if not 0 < len({name.casefold() for name in found}) == len(found) <= MOST_SEQUENCES:
+        raise Refusal(f"{','.join(given)} must name 1 to {MOST_SEQUENCES} sequences, each once, as in T1c,FLAIR.")
+    return found
+
+
+def _sequence_named(name: str) -> str:
+    parsed, own = parse_name(name), re.sub(r"[\s_-]+", "_", name)
+    is_label = parsed and parsed.role == LABEL
+    if parsed and not (is_label or parsed.before or parsed.after):
+        return parsed.role
+    if is_label or own.lower() in OTHER_ROLES or not re.fullmatch(r"[A-Za-z]\w{0,19}", own, re.ASCII):
+        raise Refusal(f"{name!r} cannot name a sequence. Use up to 20 letters, digits and _, as in ADC.")
+    return own
+
+
+def order_among(names: object, sequences: Sequence[str]) -> tuple[str, ...]:
+    """What each channel of a 4D or numbered file is. It holds each of `sequences` once, and perhaps others."""
+    given = listed(names)
+    order = tuple(parsed.role if (parsed := parse_name(name, sequences)) else name for name in given)
+    if any(order.count(name) != 1 for name in sequences):
+        raise Refusal(f"the sequence order is {','.join(given)}, but must name each of {', '.join(sequences)} once.")
     return order

@@ -26,8 +26,8 @@ _WITH_VISIT = [
     )
 ]
 _ONLY_SORTS = re.compile(
-    rf"(?:{GAP}(?:anat|nifti|nii|files|resources|scans|images?|imaging|mri?|data|structural|preprocessed|processed|output"
-    rf"|native|atlas|registered|(?:un|skull{GAP})?strip(?:ped)?|(?:hd{GAP})?bet|brats|space|raw|final|deepbratumia"
+    rf"(?:{GAP}(?:anat|dwi|perf|nifti|nii|files|resources|scans|images?|imaging|mri?|data|structural|preprocessed|processed"
+    rf"|output|native|atlas|registered|(?:un|skull{GAP})?strip(?:ped)?|(?:hd{GAP})?bet|brats|space|raw|final|deepbratumia"
     rf"|hd{GAP}glio|auto|segmentation))+",
     re.IGNORECASE,
 )

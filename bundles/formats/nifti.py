@@ -3,6 +3,7 @@
 import gzip
 import io
 import math
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from bundles.core.grid import Grid, Volume
 from bundles.formats.image_file import Header, ImageFile, checked_grid, count_channels, no_orientation, unreadable
 
 MAX_EXTRA_BYTES = 2**26  # header extensions before the voxels, or padding after them
+DESCRIPTION_BYTES = 80  # a longer one is kept whole in a comment extension
 MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}  # by xyzt_units code: metres and microns
 
 
@@ -28,7 +30,7 @@ def read_header(path: Path) -> Header:
         channels, grid = count_channels(header.get_data_shape()), None
         with suppress(Refusal):  # which reading the image will give
             grid, _ = placed(header)
-        return Header(channels, _description(header), grid)
+        return Header(channels, _description(header, file), grid)
 
 
 def read_image(path: Path) -> ImageFile:
@@ -41,7 +43,7 @@ def read_image(path: Path) -> ImageFile:
         offset = header.get_data_offset() or header.single_vox_offset  # some writers leave it at 0
         if not header.single_vox_offset <= offset <= MAX_EXTRA_BYTES:
             raise ValueError("its voxels start at an impossible offset")
-        grid, warnings = placed(header)
+        (grid, warnings), description = placed(header), _description(header, file)
         file.seek(offset)
         expected = math.prod(shape) * dtype.itemsize
         voxels = file.read(expected)
@@ -51,7 +53,7 @@ def read_image(path: Path) -> ImageFile:
         if file.read(1) and len(file.read(MAX_EXTRA_BYTES)) == MAX_EXTRA_BYTES:
             raise ValueError("it is much longer than its header says")
         data = np.frombuffer(voxels, dtype).reshape((*shape[:3], channels), order="F")
-        return ImageFile(apply_read_scaling(data, *header.get_slope_inter()), grid, _description(header), warnings)
+        return ImageFile(apply_read_scaling(data, *header.get_slope_inter()), grid, description, warnings)
 
 
 def compressed(volume: Volume, description: str = "") -> bytes:
@@ -61,6 +63,8 @@ def compressed(volume: Volume, description: str = "") -> bytes:
     image.set_sform(volume.grid.affine, code="scanner")
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = description
+    if len(description) > DESCRIPTION_BYTES:
+        image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", description.encode()))
     return gzip.compress(image.to_bytes(), compresslevel=3, mtime=0)
 
 
@@ -81,8 +85,13 @@ def _header(file: io.BufferedIOBase) -> nib.Nifti1Header:
     raise ValueError("it has no NIfTI header" if start else "it is empty")
 
 
-def _description(header: nib.Nifti1Header) -> str:
-    return header["descrip"].item().decode("ascii", "replace")
+def _description(header: nib.Nifti1Header, file: io.BufferedIOBase) -> str:
+    text, start = header["descrip"].item(), header.single_vox_offset
+    if len(text) == DESCRIPTION_BYTES and start < header.get_data_offset() <= MAX_EXTRA_BYTES:
+        file.seek(start)
+        if longer := re.search(re.escape(text) + rb"[ -~]+", file.read(header.get_data_offset() - start)):
+            text = longer[0]
+    return text.decode("ascii", "replace")
 
 
 def placed(header: nib.Nifti1Header) -> tuple[Grid, tuple[str, ...]]:

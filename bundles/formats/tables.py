@@ -39,7 +39,7 @@ def unescaped(table: pd.DataFrame) -> pd.DataFrame:
     return table.replace(f"^'({FORMULA_START})", r"\1", regex=True)
 
 
-def check_replaceable(path: Path, columns: Sequence[str]) -> None:
-    """Only a table with exactly our columns is taken for an earlier output."""
-    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+def check_replaceable(path: Path, *headers: Sequence[str]) -> None:
+    """Only a table with exactly one of our sets of columns is taken for an earlier output."""
+    if path.exists() and path.read_bytes().splitlines()[:1] not in ([",".join(each).encode()] for each in headers):
         raise Refusal(f"{path} exists and is not a table that this command wrote. Choose another output_dir.")

@@ -16,7 +16,6 @@ from monai.transforms import Compose
 
 from bundles.core.errors import ConfigRefusal, Refusal
 from bundles.core.grid import Volume
-from bundles.core.labels import TISSUE_NAMES
 from bundles.inference.sliding_window import BrainInferer, with_flips
 from bundles.inference.votes import Vote, as_vote
 from bundles.models.weights import Weights
@@ -55,7 +54,7 @@ class Member:
         return Compose(steps[: ends[0]]), Compose(steps[ends[0] :])
 
     def logits(self, item: Item, votes: list[Vote]) -> torch.Tensor:
-        """(3, X, Y, Z) on the grid of the preprocessed image. With flips, each joins `votes`."""
+        """(R, X, Y, Z) on the grid of the preprocessed image. With flips, each joins `votes`."""
         image = torch.as_tensor(item["image"]).as_subclass(torch.Tensor)[None].to(self.device)
         with eval_mode(self.network), autocast(self.device, self.amp):
             if self.flips:
@@ -84,7 +83,9 @@ def predict(members: list[Member], item: Item) -> Item:
         votes = votes or [as_vote(total)]
         for member in others:
             assert member.preprocessing
-            own, flips = member.probabilities(member.preprocessing({"case": case, "scan": scan}))
+            own, flips = member.probabilities(
+                member.preprocessing({"case": case, "scan": scan, "regions": item["regions"]})
+            )
             total += own["pred"].numpy()
             votes += flips or [as_vote(own["pred"].numpy())]
         item["pred"] = on_grid_of(scan, total / len(members))
@@ -99,6 +100,6 @@ def tissues_in(item: Item) -> Volume:
     if isinstance(prediction, MetaTensor) and len(prediction) == 1:
         values = prediction.numpy()[0]
         tissues = values.astype(np.uint8, copy=False)
-        if tissues.max() <= max(TISSUE_NAMES) and (tissues is values or np.array_equal(tissues, values)):
+        if tissues.max() <= len(item["regions"].parts) and (tissues is values or np.array_equal(tissues, values)):
             return Volume(moved(tissues[None], grid_of(prediction), grid)[0], grid)
     raise ConfigRefusal("postprocessing must end with a label map of tissues, such as bundles.ToLabelMapd gives.")

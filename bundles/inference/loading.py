@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from monai.data import Dataset
 
 from bundles.core.errors import ConfigRefusal, Refusal, working_on
 from bundles.finding.case import Case
-from bundles.finding.discovery import as_case
 from bundles.preparing.reader import ScanReader
 from bundles.preparing.scan import Scan
 from bundles.runtime.processes import process_count, rank
@@ -16,7 +16,7 @@ from bundles.transforms.placement import Item
 
 
 class ScanDataset(Dataset):
-    """Reads and checks each case, and gives its {"case", "scan"} to `transform`.
+    """Reads and checks each case, and gives its {"case", "scan", "regions"} to `transform`.
 
     Args:
         with_label: read the label map too, and refuse a case without a sound one.
@@ -33,13 +33,15 @@ class ScanDataset(Dataset):
     ) -> None:
         super().__init__(data, transform)
         self.reader, self.with_label, self.alteration = reader, with_label, alteration
+        self.label_regions = reader.predicted  # masks that are saved with fewer are scored by those
 
     def case(self, index: int) -> Case:
-        return as_case(self.data[index], self.reader.sequence_order)
+        return self.reader.case_of(self.data[index])
 
     def item_of(self, case: Case) -> Item:
-        scan = self.reader.read(case, self.with_label)
-        return self.transform({"case": case, "scan": self.alteration(scan) if self.alteration else scan})
+        scan = replace(self.reader, regions=self.label_regions).read(case, self.with_label)
+        scan = self.alteration(scan) if self.alteration else scan
+        return self.transform({"case": case, "scan": scan, "regions": self.reader.predicted})
 
     def _transform(self, index: int) -> Item:
         return self.item_of(self.case(index))

@@ -12,7 +12,6 @@ from monai.inferers import Inferer, sliding_window_inference
 from monai.utils import convert_to_tensor, ensure_tuple_rep
 from torch import Tensor
 
-from bundles.core.labels import REGIONS
 from bundles.inference.votes import Vote, as_vote
 
 logger = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ class BrainInferer(Inferer):
         self.overlap, self.window_growth, self.window_step, self.tta = overlap, window_growth, window_step, tta
 
     def __call__(self, inputs: Tensor, network: Network, *args: Any, **_: Any) -> Tensor:
-        """(B, 4, X, Y, Z), zero outside the brain -> (B, 3, X, Y, Z) logits."""
+        """(B, S, X, Y, Z), zero outside the brain -> (B, R, X, Y, Z) logits."""
         image = convert_to_tensor(inputs, track_meta=False)
         return with_flips(self.slide, image, network, []) if self.tta else self.slide(image, network)
 
@@ -54,7 +53,7 @@ class BrainInferer(Inferer):
         slide: Callable[..., Any] = partial(
             sliding_window_inference,
             roi_size=window,
-            predictor=partial(_predict, network),
+            predictor=_WhereThereIsBrain(network),
             overlap=overlap,
             mode="gaussian",
             sw_device=image.device,
@@ -91,14 +90,24 @@ def with_flips(slide: Callable[..., Tensor], image: Tensor, network: Network, vo
     return (total / len(ALL_FLIPS)).to(image.device)
 
 
-def _predict(network: Network, windows: Tensor) -> Tensor:
-    has_brain = windows.flatten(1).any(dim=1)
-    if has_brain.all():
-        return network(windows).float()
-    logits = windows.new_full((len(windows), len(REGIONS), *windows.shape[2:]), NO_BRAIN_LOGIT)
-    if has_brain.any():
-        logits[has_brain] = network(windows[has_brain]).float()
-    return logits
+class _WhereThereIsBrain:
+    """Passes over empty windows, once a first pass has shown how many channels the network gives."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.channels = network, 0
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        has_brain = windows.flatten(1).any(dim=1)
+        if has_brain.any():
+            found = self.network(windows if has_brain.all() else windows[has_brain]).float()
+            self.channels = found.shape[1]
+            if has_brain.all():
+                return found
+        self.channels = self.channels or self.network(windows[:1]).shape[1]
+        logits = windows.new_full((len(windows), self.channels, *windows.shape[2:]), NO_BRAIN_LOGIT)
+        if has_brain.any():
+            logits[has_brain] = found
+        return logits
 
 
 def _mirrored(network: Network, axes: tuple[int, ...], windows: Tensor) -> Tensor:

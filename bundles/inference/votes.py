@@ -4,25 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bundles.core.labels import REGIONS, assessable
+from bundles.core.regions import Regions
 
 CERTAIN = 255
 
 Vote = np.ndarray
-"""(3, X, Y, Z) probabilities of one flip or member, in 0..CERTAIN so that forty fit in memory."""
+"""(R, X, Y, Z) probabilities of one flip or member, in 0..CERTAIN so that forty fit in memory."""
 
 
 def as_vote(probabilities: np.ndarray) -> Vote:
     return np.rint(probabilities * CERTAIN).astype(np.uint8)
 
 
-def uncertainty(votes: Sequence[Vote], missing: str | None = None) -> np.ndarray:
+def uncertainty(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> np.ndarray:
     """(X, Y, Z): twice the votes' standard deviation, in the region where it is largest. 1 is an even, firm split."""
-    spreads = [np.std([vote[region] for vote in votes], axis=0, dtype=np.float32) for region in _regions(missing)]
+    spreads = [
+        np.std([vote[region] for vote in votes], axis=0, dtype=np.float32) for region in _assessable(regions, missing)
+    ]
     return np.max(spreads, axis=0) * np.float32(2 / CERTAIN)
 
 
-def confidence(votes: Sequence[Vote], missing: str | None = None) -> float | None:
+def confidence(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> float | None:
     """The Dice of the votes with each other, pooled over pairs and averaged over the regions that any vote found.
 
     Where none found anything it is 0, since a scan with a tumour is what the weights expect.
@@ -30,12 +32,12 @@ def confidence(votes: Sequence[Vote], missing: str | None = None) -> float | Non
     if len(votes) < 2:
         return None
     agreements = []
-    for region in _regions(missing):
+    for region in _assessable(regions, missing):
         counts = np.array([vote[region] > CERTAIN // 2 for vote in votes]).sum(axis=0, dtype=np.uint16)
         if (counts := counts[counts > 0].astype(np.int64)).size:
             agreements.append((counts * (counts - 1)).sum() / ((len(votes) - 1) * counts.sum()))
     return round(float(np.mean(agreements)), 3) if agreements else 0.0
 
 
-def _regions(missing: str | None) -> list[int]:
-    return [index for index, name in enumerate(REGIONS) if assessable(name, missing)]
+def _assessable(regions: Regions, missing: str | None) -> list[int]:
+    return [index for index, name in enumerate(regions) if name in (regions.assessable(missing) or regions)]

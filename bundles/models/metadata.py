@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bundles.core.labels import REGIONS, TISSUE_NAMES
-from bundles.core.sequences import SEQUENCES
 from bundles.models.config import Config, references, target_of
 from bundles.models.stored import weights_settings
+from bundles.models.task import Task
 from bundles.models.templates.recipes import recipe_for
 from bundles.version import __version__
 
@@ -65,8 +64,9 @@ def version_entries(versions: Mapping[str, str]) -> dict[str, Any]:
 
 def metadata(train: Config, versions: Mapping[str, str], scores: Mapping[str, float]) -> dict[str, Any]:
     """Describes the weights that the config `train` gives."""
-    recipe = recipe_for(train["network_def"])
-    tissues = {str(value): name for value, name in TISSUE_NAMES.items()}
+    recipe, task = recipe_for(train["network_def"]), Task.of(train)
+    sequences, regions = task.sequences, task.regions
+    tissues = {str(value): name for value, name in regions.part_names.items()}
     patch = {"spatial_shape": train["roi_size"]}  # any size works, but onnx_export takes its default from here
     return {
         "schema": SCHEMA,
@@ -79,24 +79,26 @@ def metadata(train: Config, versions: Mapping[str, str], scores: Mapping[str, fl
         "authors": "The Swin BraTS bundles contributors",
         "copyright": "Copyright (c) the Swin BraTS bundles contributors",
         "data_type": "nibabel",
-        "image_classes": f"{len(SEQUENCES)} channels: {', '.join(SEQUENCES)}",
+        "image_classes": f"{len(sequences)} channels: {', '.join(sequences)}",
         "label_classes": ", ".join(f"{value} {name}" for value, name in tissues.items()),
-        "pred_classes": f"{len(REGIONS)} channels of logits, each for its own sigmoid: {', '.join(REGIONS)}",
+        "pred_classes": f"{len(regions)} channels of logits, each for its own sigmoid: {', '.join(regions.spelled)}",
         "eval_metrics": dict(scores),
         "intended_use": "Research only. This is not a medical device.",
         "references": [recipe.reference] if recipe else [],
         "bundle_id": train["launch"]["bundle_id"],
         "model_settings": weights_settings(train),
-        "sequence_dropout": train["sequence_dropout"] if "sequence_dropout" in references(train) else 0,
+        "sequence_dropout": train["sequence_dropout"]
+        if "sequence_dropout" in references(train) and sequences[1:]
+        else 0,
         "network_data_format": {
             "inputs": {
-                "image": _tensor("magnitude", len(SEQUENCES), _numbered(SEQUENCES)) | {"modality": "MR"} | patch
+                "image": _tensor("magnitude", len(sequences), _numbered(sequences)) | {"modality": "MR"} | patch
             },
             # MONAI Label reads the label map's values from the first output, so they stand in for its channels.
-            "outputs": {"pred": _tensor("segmentation", len(REGIONS), tissues) | patch},
+            "outputs": {"pred": _tensor("segmentation", len(regions), tissues) | patch},
             "post_processed_outputs": {
                 "pred": _tensor("labels", 1, tissues)
-                | {"dtype": "uint8", "value_range": [0, max(TISSUE_NAMES)], "is_patch_data": False}
+                | {"dtype": "uint8", "value_range": [0, len(regions.parts)], "is_patch_data": False}
             },
         },
     }

@@ -10,8 +10,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import SCHEMES, scheme_named
-from bundles.finding.names import parse_order
+from bundles.core.labels import scheme_named
+from bundles.core.regions import Regions
+from bundles.core.sequences import listed
+from bundles.finding.names import parse_sequences
 from bundles.finding.split import FOLDS
 from bundles.preparing.hardships import HARDSHIPS
 
@@ -55,9 +57,11 @@ SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma", "deep_supervision"), Amount),
     **dict.fromkeys(("dropout", "drop_path", "skip_dropout", "min_part_probability"), Rate),
     **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
-    "labels": SchemeName | None,
-    "output_labels": Annotated[Literal[*SCHEMES], BeforeValidator(lambda name: scheme_named(name).name)],
-    "sequence_order": Annotated[tuple[str, ...], BeforeValidator(parse_order)] | None,
+    "sequences": Annotated[tuple[str, ...], BeforeValidator(parse_sequences)],
+    "regions": Annotated[tuple[str, ...], BeforeValidator(lambda names: Regions.named(names).spelled)],
+    "labels": Annotated[SchemeName | None, BeforeValidator(_none_by_name)],
+    "output_labels": SchemeName,
+    "sequence_order": Annotated[tuple[str, ...], BeforeValidator(listed)] | None,
     "roi_size": Annotated[tuple[Side, Side, Side], BeforeValidator(_sides)],
     "overlap": Annotated[float, Field(ge=0, le=0.9)],
     "window_growth": Annotated[float, Field(ge=1, le=4)],

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 from bundles.core.errors import Refusal
+from bundles.core.labels import SCHEMES, scheme_for, scheme_named
+from bundles.core.regions import REGIONS, Regions
 from bundles.formats.files import write_bytes
 from bundles.models.config import (
     MODEL_PARTS,
@@ -19,7 +21,14 @@ from bundles.models.config import (
 )
 from bundles.models.layout import CONFIGS_FOLDER
 from bundles.models.slips import TRACKING_IDS
-from bundles.models.templates.parts import DATA_DEFAULTS, MACHINE_DEFAULTS, START_DEFAULTS, TRACKING_DEFAULTS
+from bundles.models.task import Task
+from bundles.models.templates.parts import (
+    DATA_DEFAULTS,
+    MACHINE_DEFAULTS,
+    START_DEFAULTS,
+    TASK_DEFAULTS,
+    TRACKING_DEFAULTS,
+)
 
 CALLERS_STEPS = ("CheckpointLoader", "MLFlowHandler", "bundles.join_processes")  # added by Label, tracking or torchrun
 OF_THE_COMMAND = ("launch", "reader", "bundle_root", "device", "tta")  # inference.json has its own
@@ -32,6 +41,9 @@ def portable(config: Config) -> Config:
     stored = _without_callers(config) | TRACKING_DEFAULTS
     defaults = DATA_DEFAULTS | MACHINE_DEFAULTS | START_DEFAULTS
     stored |= {name: value for name, value in defaults.items() if name in stored}
+    # A public collection's numbering belongs to that dataset. Any other is the lab's, and will come again.
+    if config.get("labels") and (config["labels"] not in SCHEMES or Task.of(config).regions != REGIONS):
+        stored["labels"] = config["labels"]
     for name, value in leaves(stored):
         try:
             json.dumps(value)
@@ -64,7 +76,7 @@ def model_of(config: Config, parts: tuple[str, ...] = MODEL_PARTS) -> Config:
         del network["use_checkpoint"]
     if (inferer := config.get("validate", {}).get("inferer", "@inferer")) != "@inferer":
         config["inferer"] = inferer
-    return needed_for(config, parts, without=OF_THE_COMMAND)
+    return needed_for(config, (*parts, *TASK_DEFAULTS), without=OF_THE_COMMAND)
 
 
 def inference_following(train: Config, template: Config) -> Config:
@@ -74,8 +86,18 @@ def inference_following(train: Config, template: Config) -> Config:
         if "label" in (keys if isinstance(keys := step.get("keys"), list) else [keys]):
             step["allow_missing_keys"] = True  # a scan to segment has no label
     config = template | {name: value for name, value in train.items() if _is_import(value)} | model
+    config["labels"] = train["labels"]
+    if (regions := Task.of(train).regions) != Task.of(template).regions:
+        config["output_labels"] = _numbering_for(regions, train["labels"])
     used = references(needed_for(config, config.keys() - replaced.keys()))
     return settings_first({name: value for name, value in config.items() if name in used or name not in replaced})
+
+
+def _numbering_for(regions: Regions, labels: str | None) -> str:
+    """That of the training's labels, if they have a value for each part of the regions and no other."""
+    if labels and set(scheme_named(labels).tissues_of.values()) == set(regions.parts.values()):
+        return labels
+    return scheme_for(regions).name
 
 
 def _steps(preprocessing: object) -> list[Config]:

@@ -48,8 +48,12 @@ def plain_weights(content: Any) -> Any:
     return {str(name).removeprefix("module."): value for name, value in content.items()}
 
 
+def is_state_dict(weights: Any) -> bool:
+    return isinstance(weights, Mapping) and all(isinstance(value, torch.Tensor) for value in weights.values())
+
+
 def load_strictly(network: torch.nn.Module, weights: Any, source: Path) -> None:
-    if not isinstance(weights, Mapping) or not all(isinstance(value, torch.Tensor) for value in weights.values()):
+    if not is_state_dict(weights):
         raise Refusal(f"{source} is not a flat state dict of tensors. Save network.state_dict() alone.")
     if mismatch := describe_mismatch(network.state_dict(), weights):
         raise Refusal(

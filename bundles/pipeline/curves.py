@@ -24,4 +24,6 @@ class Curves:
 
     def _draw(self, engine: Engine) -> None:
         if rank() == 0 and (engine.state.metrics or engine.state.epoch == engine.state.max_epochs):
-            write_bytes(self.run.path / CURVES_FILE, as_png(curves(self.run.path / BOARD_FOLDER)))
+            write_bytes(
+                self.run.path / CURVES_FILE, as_png(curves(self.run.path / BOARD_FOLDER, self.run.task.regions))
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from bundles.core.errors import Refusal, about, working_on
-from bundles.core.labels import DEFAULT_SCHEME
+from bundles.core.labels import scheme_for
 from bundles.finding.case import Case
 from bundles.finding.label_files import find_masks
 from bundles.finding.sharing import shareable
@@ -58,12 +58,12 @@ def measure_masks(masks: Path, scans: Sequence[Case], folder: OutputFolder, read
 
 
 def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanReader, has_scans: bool) -> None:
-    request = {COPIED_FROM: digest_of([mask.label_digest(), reader.labels])}
+    request = {COPIED_FROM: digest_of([mask.label_digest(), reader.labels, str(reader.regions)])}
     request |= {"mask": digest_of([request, case.scans_digest()])} if case else {}
     if folder.has(mask.id, request):
         return
     with about(f"Case {mask.id}"):
-        label = read_label_map(mask, reader.labels, is_prediction=True, setting="labels")
+        label = read_label_map(mask, reader.labels, reader.regions, is_prediction=True, setting="labels")
     missing = label.stamp.missing if label.stamp else None
     scan = _read(case, reader, missing) if case else None
     with about(f"Case {mask.id}"), about(mask.label):
@@ -76,17 +76,19 @@ def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanRe
     ]
     if label.stamp and not label.is_certain:
         warnings.insert(0, EDITED)
+    is_as_written = label.is_certain and label.stamp and label.stamp.regions == label.shown
     result = CaseResult(
         case=replace(case, id=mask.id, label=mask.label) if case else mask,
         scan=scan,
-        tissues=label.whole,
-        scheme=label.stamp.scheme if label.stamp and label.is_certain else DEFAULT_SCHEME,
+        tissues=label.as_shown().whole,
+        scheme=label.stamp.scheme if is_as_written and label.stamp else scheme_for(label.shown).name,
         weights=(known and known.weights) or NOT_OURS,
         made_from=request,
         missing=missing,
         warnings=[shareable(warning, case or mask) for warning in warnings],
         trained_on=bool(label.stamp and label.stamp.trained_on),
         confidence=known.confidence if known and label.is_certain else None,
+        regions=label.shown.in_table_order,
     )
     save_result(folder, result, pictures_of if scan else None)
 
@@ -94,14 +96,17 @@ def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanRe
 def _read(case: Case, reader: ScanReader, missing: str | None) -> Scan:
     """The mask needs no sequence, so a case may lack one."""
     scan = replace(reader, allow_missing=True).read(case)
-    return replace(scan, warnings=scan.warnings[bool(scan.missing and not missing) :])
+    return replace(
+        scan,
+        warnings=tuple(text for text in scan.warnings if missing or not text.startswith(f"{scan.missing} is missing")),
+    )
 
 
 def _checked(label: LabelMap, scan: Scan | None, check_swaps: bool) -> LabelMap:
     if scan:
         return placed(label, scan, check_swaps, is_reference=False)
-    if check_swaps and not label.is_certain and label.stored.data.size:
-        check_shape(label.stored, label.scheme)
+    if check_swaps:
+        check_shape(label)
     if label.is_binary:
         raise Refusal(NOT_THREE_TISSUES)
     return label
@@ -120,6 +125,15 @@ def _draw_again(folder: OutputFolder, case: Case, reader: ScanReader) -> None:
     assert mask
     if not (mask.drawn and mask.slice_mm and folder.has(case.id, {})):
         scan, tissues = _read(case, reader, mask.origin.missing), folder.tissues(case.id, mask)
-        case, reference = replace(case, label=None), folder.kept_reference(case.id)
-        result = CaseResult(case, scan, tissues, mask.origin.scheme, "", mask.made_from, reference=reference)
+        case, reference = replace(case, label=None), folder.kept_reference(case.id, mask)
+        result = CaseResult(
+            case,
+            scan,
+            tissues,
+            mask.origin.scheme,
+            "",
+            mask.made_from,
+            reference=reference,
+            regions=mask.origin.regions,
+        )
         save_views(folder, result, pictures_of)

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 
+from bundles.core.errors import Refusal
 from bundles.inference.evaluator import CaseEvaluator
 from bundles.models.bundle import BundleNames, bundles_named
 from bundles.models.settings import refuse_unknown
 from bundles.models.stored import model_of
+from bundles.models.task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,9 @@ def open_ensemble(names: BundleNames, *overlays: str, **settings: Any) -> tuple[
         bundle.open(CONFIG, *overlays, **{name: value for name, value in settings.items() if name in own})
         for bundle, own in zip(bundles, known, strict=True)
     ]
+    if len(tasks := {str(Task.of(config["launch"].config)): config.root for config in configs}) > 1:
+        each = ", and ".join(f"{root} gives {task}" for task, root in tasks.items())
+        raise Refusal(f"bundles of different tasks cannot be averaged: {each}. Segment with each on its own.")
     with torch.random.fork_rng(devices=[]):  # a network draws random weights as it is built
         first, *others = (config["evaluator"] for config in configs)
     first.members += [other.members[0] for other in others]

@@ -32,5 +32,5 @@ def load_preprocessing(bundle: str | Path, **settings: Any) -> Compose:
 
 
 def _with_scan(reader: ScanReader, item: Item) -> Item:
-    case = only_case(item["image"], reader.sequence_order)
+    case = only_case(item["image"], reader)
     return item | {"case": case, "scan": reader.read(case)}

@@ -9,7 +9,9 @@ import numpy as np
 from ignite.engine import Events
 
 from bundles.core.errors import Refusal, working_on
-from bundles.core.labels import REGIONS, assessable
+from bundles.core.grid import Volume
+from bundles.core.labels import scheme_named
+from bundles.core.regions import Regions
 from bundles.finding.case import Case
 from bundles.finding.sharing import shareable
 from bundles.formats.files import digest_of, given_or_timestamped
@@ -23,6 +25,7 @@ from bundles.preparing.scan import Scan
 from bundles.reports.report import REPORT_FILE, claim_report, pictures_of, refresh_report
 from bundles.results.folder import OutputFolder
 from bundles.results.following import follow_visits
+from bundles.results.measuring.volumes import tumour_ml
 from bundles.results.saving import CaseResult, save_refusal, save_result
 from bundles.results.tables import measurement_tables
 from bundles.runtime.processes import gathered, on_first_process
@@ -54,6 +57,9 @@ class ResultWriter:
         self._dataset = dataset = engine.loader.dataset
         self._saving: Future[None] | None = None
         self._outcomes: list[str] = []
+        self._scheme = scheme_named(self.output_labels)
+        self._regions = self._scheme.kept_of(dataset.reader.predicted)  # what the saved masks show
+        dataset.label_regions = self._regions
         self._describe_pipeline(engine)
         engine.loader.triage = self._triage
         will_score = dataset.with_label or (self.report and any(dataset.case(n).label for n in range(len(dataset))))
@@ -66,6 +72,7 @@ class ResultWriter:
         if self.report:
             claim_report(self.folder)
         self.folder.open(will_score)
+        self.folder.check_takes(self._regions)
         refresh_report(self.folder)
 
     def _describe_pipeline(self, engine: CaseEvaluator) -> None:
@@ -108,16 +115,25 @@ class ResultWriter:
         return CaseResult(
             case=item["case"],
             scan=scan,
-            tissues=tissues_in(item),
+            tissues=self._as_saved(tissues_in(item), item["regions"]),
             scheme=self.output_labels,
             weights=self._weights,
             made_from=item["request"],
             missing=scan.missing,
             warnings=[shareable(warning, item["case"]) for warning in scan.warnings],
             trained_on=item["trained_on"],
-            confidence=confidence(item["votes"], scan.missing),
+            confidence=confidence(item["votes"], item["regions"], scan.missing),
             maps=item.get("maps", {}) | (_probability_maps(item) if self.probabilities else {}),
             reference=reference,
+            regions=self._regions,
+        )
+
+    def _as_saved(self, tissues: Volume, regions: Regions) -> Volume:
+        """`output_labels` may tell fewer tissues apart than the network does."""
+        if regions == self._regions:
+            return tissues
+        return Volume(
+            self._scheme.to_tissues(self._scheme.from_tissues(tissues.data, regions), self._regions), tissues.grid
         )
 
     def _with_reference(self, case: Case, scan: Scan) -> tuple[Scan, LabelMap | None]:
@@ -126,7 +142,7 @@ class ResultWriter:
             return scan, scan.label
         reader = self._dataset.reader
         try:
-            return scan, placed_label(case, reader.labels, scan, reader.check_swaps)
+            return scan, placed_label(case, reader.labels, self._regions, scan, reader.check_swaps)
         except Refusal as refusal:
             return scan.warned(f"the reference is not shown: {refusal}"), None
 
@@ -143,16 +159,15 @@ class ResultWriter:
         if record.mask.notes:
             logger.info("%s: %s.", case.id, ". ".join(record.mask.notes))
         self._outcomes.append("edited" if record.mask.edited else "written")
-        size = (
-            "{wt_ml:.1f} ml of tumour in {lesions} lesion(s)".format(**sizes) if (sizes := record.mask.measured) else ""
-        )
+        sizes = record.mask.measured
+        size = f"{tumour_ml(sizes):.1f} ml of tumour in {sizes['lesions']} lesion(s)" if sizes else ""
         logger.info("%s: %s%s", case.id, size, f". Warning: {'; '.join(record.warnings)}" if record.warnings else "")
 
     def _save_refusal(self, case: Case, reason: str) -> None:
         reference = None
         if self._dataset.with_label:
             with suppress(Refusal):  # the reference itself is at fault, and the case is already refused for it
-                reference = read_label_map(case, self._dataset.reader.labels)
+                reference = read_label_map(case, self._dataset.reader.labels, self._regions)
         save_refusal(self.folder, case.id, shareable(reason, case), reference)
 
     def _finish(self, engine: CaseEvaluator) -> None:
@@ -188,5 +203,5 @@ class ResultWriter:
 
 
 def _probability_maps(item: Item) -> dict[str, np.ndarray]:
-    regions = zip(REGIONS, item["probabilities"], strict=True)
-    return {f"probability_{name.lower()}": each for name, each in regions if assessable(name, item["scan"].missing)}
+    by_region = dict(zip(item["regions"], item["probabilities"], strict=True))
+    return {f"probability_{name.lower()}": by_region[name] for name in item["regions"].assessable(item["scan"].missing)}

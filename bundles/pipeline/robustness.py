@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import ENHANCING, REGIONS, regions_of
 from bundles.core.lesions import components
+from bundles.core.regions import REGIONS
 from bundles.inference.ablation import FlatDeepestLevel
 from bundles.models.bundle import BundleNames
 from bundles.models.levels import levels_of
+from bundles.models.task import Task
 from bundles.pipeline.members import open_ensemble
 from bundles.preparing.hardships import HARDSHIPS
 from bundles.results.folder import OutputFolder
@@ -36,7 +38,11 @@ def robustness(bundles: BundleNames, folder: Path, **settings: Any) -> list[dict
     rows: list[dict[Any, Any]] = []
     for name in TITLES:
         options = settings | {"output_dir": folder / name, "report": False}
-        evaluator, _ = open_ensemble(bundles, "evaluate.json", **options, hardship=name if name in HARDSHIPS else None)
+        evaluator, used = open_ensemble(
+            bundles, "evaluate.json", **options, hardship=name if name in HARDSHIPS else None
+        )
+        if (task := Task.of(used)) != Task():
+            raise Refusal(f"the hard set is for {Task()}, and these bundles give {task}.")
         if name == FLAT:
             if not all(levels_of(member.network).deepest for member in evaluator.members):
                 continue
@@ -53,7 +59,7 @@ def _compared(altered: OutputFolder, plain: OutputFolder, name: str) -> Iterator
         if not (record.mask and record.scores and (before := plain.record(record.case).mask)):
             continue
         found, found_before = altered.tissues(record.case, record.mask), plain.tissues(record.case, before)
-        references = [each.kept_reference(record.case) for each in (altered, plain)]
+        references = [each.kept_reference(record.case, before) for each in (altered, plain)]
         true, true_before = (reference.tumour.on(found.grid) for reference in references if reference)
         row = {"worst_false_ml": _false_millilitres(found, true)}
         if name == "nodules":
@@ -69,7 +75,7 @@ def _compared(altered: OutputFolder, plain: OutputFolder, name: str) -> Iterator
 def _changes(found: np.ndarray, before: np.ndarray) -> dict[str, float]:
     """Against the mask of the unaltered scan. A volume that was under a millilitre there has no relative change."""
     box = bounding_box(found | before)
-    pairs = dict(zip(REGIONS, zip(regions_of(found[box]), regions_of(before[box]), strict=True), strict=True))
+    pairs = dict(zip(REGIONS, zip(REGIONS.masks(found[box]), REGIONS.masks(before[box]), strict=True), strict=True))
     dice = [2 * (new & old).sum() / total if (total := new.sum() + old.sum()) else 1 for new, old in pairs.values()]
     sizes = {name: (pairs[name][0].sum(), pairs[name][1].sum()) for name in ("WT", "ET")}
     changes = {f"{name.lower()}_change": abs(new / old - 1) for name, (new, old) in sizes.items() if old >= 1000}
@@ -87,4 +93,6 @@ def _false_millilitres(found: Volume, true: np.ndarray) -> float:
 def _share_kept(found: np.ndarray, added: np.ndarray) -> float:
     """A nodule is kept if at least a quarter of it is called enhancing."""
     parts, count = components(added)
-    return float(np.mean(ndimage.mean(found == ENHANCING, parts, range(1, count + 1)) >= 0.25)) if count else np.nan
+    return (
+        float(np.mean(ndimage.mean(REGIONS.mask("ET", found), parts, range(1, count + 1)) >= 0.25)) if count else np.nan
+    )

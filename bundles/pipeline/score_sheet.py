@@ -25,7 +25,8 @@ class ScoreSheet:
     def _score(self, engine: CaseEvaluator) -> None:
         if "pred" in (item := engine.state.output):
             case, scan = item["case"].id, item["scan"]
-            self._scores.append(CaseScores.of(case, tissues_in(item), scan.label, item["trained_on"], scan.missing))
+            assessed = item["regions"].assessable(scan.missing)
+            self._scores.append(CaseScores.of(case, tissues_in(item), scan.label, item["trained_on"], assessed))
 
     def _finish(self, engine: CaseEvaluator) -> None:
         if scores := gathered(self._scores):

@@ -1,6 +1,6 @@
 """The Python call: one case in, its mask and volumes out, and no file written."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from bundles.core.errors import Refusal, working_on
-from bundles.core.labels import SCHEMES
+from bundles.core.labels import scheme_named
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.binding import Exam, bind
 from bundles.finding.case import Case
 from bundles.finding.declarations import Declaration
-from bundles.finding.discovery import find_cases
+from bundles.finding.wanted import Wanted
 from bundles.inference.ensemble import predict, tissues_in
 from bundles.inference.votes import confidence
 from bundles.models.bundle import BundleNames
 from bundles.pipeline.members import open_ensemble
+from bundles.preparing.reader import ScanReader
 from bundles.results.measuring.lesions import separate_lesions
-from bundles.results.measuring.volumes import VOLUME_OF, millilitres
+from bundles.results.measuring.volumes import column_of, millilitres
 
 ScanFiles = str | Path | Mapping[str, str | Path]
 """A folder or 4D file that holds one case, or {"T1c": path, ...}."""
@@ -46,17 +47,17 @@ class Segmenter:
         self._evaluator.load_weights()
 
     def __call__(self, scan: ScanFiles) -> Segmentation:
-        case = only_case(scan, self._settings["sequence_order"])
+        case = only_case(scan, self._evaluator.loader.dataset.reader)
         with working_on(case.id):
             item = predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case))
-        read, tissues = item["scan"], tissues_in(item)
-        measured = millilitres(tissues, read.missing)
+        read, tissues, regions = item["scan"], tissues_in(item), item["regions"]
+        measured = millilitres(tissues, regions, read.missing)
         return Segmentation(
-            SCHEMES[self._settings["output_labels"]].from_tissues(tissues.data),
+            scheme_named(self._settings["output_labels"]).from_tissues(tissues.data, regions),
             tissues.grid.affine,
-            {region: measured[column] for region, column in VOLUME_OF.items()},
-            len(separate_lesions(tissues)),
-            confidence(item["votes"], read.missing),
+            {region: measured[column_of(region)] for region in regions},
+            len(separate_lesions(tissues, regions)),
+            confidence(item["votes"], regions, read.missing),
             read.warnings,
         )
 
@@ -66,13 +67,13 @@ def segment_case(scan: ScanFiles, bundles: BundleNames = None, **settings: Any) 
     return Segmenter(bundles, **settings)(scan)
 
 
-def only_case(scan: ScanFiles, sequence_order: Sequence[str] | None) -> Case:
+def only_case(scan: ScanFiles, reader: ScanReader) -> Case:
     if isinstance(scan, Mapping):
-        if unknown := [name for name in scan if name not in SEQUENCES]:
-            raise Refusal(f"{unknown[0]} is not a sequence. Use the keys {', '.join(SEQUENCES)}.")
+        if unknown := [name for name in scan if name not in (*SEQUENCES, *reader.sequences)]:
+            raise Refusal(f"{unknown[0]} is not a sequence. Use the keys {', '.join(reader.sequences)}.")
         files = {name: [Path(path).expanduser()] for name, path in scan.items()}
-        return bind(Exam("scan", Path(), files), Declaration(), None)
-    first, *others = find_cases(scan, sequence_order)
+        return bind(Exam("scan", Path(), files), Declaration(), Wanted.of(reader.sequences))
+    first, *others = reader.find(scan)
     if others:
         raise Refusal(f"{scan} holds {len(others) + 1} cases. Name one, or use python -m bundles segment.")
     return first

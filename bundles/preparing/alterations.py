@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bundles.core.errors import ConfigRefusal
 from bundles.core.intensity import CLIP_PERCENTILES
+from bundles.core.regions import REGIONS
+from bundles.core.sequences import SEQUENCES
 from bundles.preparing.hardships import HARDSHIPS
 from bundles.preparing.scan import Scan
 
@@ -27,6 +30,8 @@ class Alteration:
 
     def __call__(self, scan: Scan) -> Scan:
         if self.hardship:
+            if scan.sequences != SEQUENCES or not (scan.label and scan.label.shown == REGIONS):
+                raise ConfigRefusal(f"the hard set needs the sequences {','.join(SEQUENCES)} and labels of {REGIONS}.")
             title, change = HARDSHIPS[self.hardship]
             scan = change(scan).warned(f"the scan was altered for a test ({title[0].lower()}{title[1:]})")
         if self.noise_sigma:

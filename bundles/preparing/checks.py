@@ -7,7 +7,7 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Grid
-from bundles.core.sequences import CONTRAST, PLAIN
+from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 from bundles.preparing.agreement import agreement, halved, interior
 from bundles.preparing.enhancement import enhancement
 
@@ -29,11 +29,11 @@ def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarr
             1, min(int(np.count_nonzero(each)) for each in (brains[0], brain))
         )
         found = agreement(anchor, halved(image), interior(shared, 4))
-        if containment < MIN_CONTAINMENT or (
-            found and (found.shift_mm >= REGISTERED_SHIFT_MM or found.sharpness < LEAST_SHARPNESS)
-        ):
+        is_off = found and (found.shift_mm >= REGISTERED_SHIFT_MM or found.sharpness < LEAST_SHARPNESS)
+        # A map of the user's own may show too little anatomy for its edges to be trusted.
+        if containment < MIN_CONTAINMENT or (is_off and name in SEQUENCES):
             out_of_line.append(name)
-        elif found and found.shift_mm >= FLAGGED_SHIFT_MM:
+        elif found and found.shift_mm >= FLAGGED_SHIFT_MM and found.sharpness >= LEAST_SHARPNESS:
             warnings.append(f"{name} is about {found.shift_mm:.0f} mm off the {names[0]}, which blurs the mask's edges")
     return out_of_line, warnings
 

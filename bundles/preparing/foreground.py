@@ -59,7 +59,7 @@ def find_foreground(volume: Volume) -> Foreground | None:
         mask &= finite
         not_finite = ~finite
     if not mask.any():
-        remedy = " or, to segment from the other three, add --allow_missing true" if background == 0 else ""
+        remedy = " or, to segment from the others, add --allow_missing true" if background == 0 else ""
         raise Refusal(f"every voxel is {background:g}, so it holds no scan. Export the sequence again{remedy}.")
 
     if _is_too_large(mask, volume.grid):

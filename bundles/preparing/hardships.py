@@ -9,9 +9,11 @@ from scipy import ndimage
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import ENHANCING
+from bundles.core.labels import scheme_for
+from bundles.core.regions import REGIONS
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 from bundles.core.slices import thick_slices
+from bundles.core.tissues import ENHANCING
 from bundles.preparing.scan import Scan
 
 WITH_AGENT, WITHOUT_AGENT = SEQUENCES.index(CONTRAST), SEQUENCES.index(PLAIN)
@@ -83,9 +85,10 @@ def mirrored(scan: Scan) -> Scan:
 def nodules(scan: Scan) -> Scan:
     """Balls with the intensities of the scan's own enhancing tumour, in white matter away from it."""
     image, tissues = scan.image.copy(), _tissues(scan)
-    if not (tissues == ENHANCING).any():
+    enhancing = REGIONS.value_of(ENHANCING)
+    if not (tissues == enhancing).any():
         return scan
-    intensities = np.median(image[:, tissues == ENHANCING], axis=1)[:, None, None, None]
+    intensities = np.median(image[:, tissues == enhancing], axis=1)[:, None, None, None]
     free = ndimage.distance_transform_edt(np.pad(scan.brain.all(axis=0) & (tissues == 0), 1))[1:-1, 1:-1, 1:-1]
     white = ndimage.uniform_filter(image[WITHOUT_AGENT], 7) > _medians(scan)[WITHOUT_AGENT]
     places, random = np.argwhere((free > NODULE_CLEARANCE_MM) & white), np.random.default_rng(int(scan.fingerprint, 16))
@@ -96,7 +99,7 @@ def nodules(scan: Scan) -> Scan:
             centre = random.choice(places)
             box = tuple(slice(index - reach, index + reach + 1) for index in centre)
             image[:, *box] += (NODULE_RADIUS_MM + 0.5 - distance).clip(0, 1) * (intensities - image[:, *box])
-            tissues[box][distance <= NODULE_RADIUS_MM] = ENHANCING
+            tissues[box][distance <= NODULE_RADIUS_MM] = enhancing
             places = places[np.linalg.norm(places - centre, axis=1) > NODULE_CLEARANCE_MM + 2 * NODULE_RADIUS_MM]
     return _relabelled(replace(scan, image=image), tissues)
 
@@ -114,7 +117,8 @@ def _tissues(scan: Scan) -> np.ndarray:
 
 def _relabelled(scan: Scan, tissues: np.ndarray) -> Scan:
     assert scan.label
-    return replace(scan, label=replace(scan.label, tumour=Volume(tissues, scan.grid)[bounding_box(tissues)]))
+    label, tumour = scan.label, Volume(tissues, scan.grid)[bounding_box(tissues)]
+    return replace(scan, label=replace(label, tumour=tumour, stored=tumour, scheme=scheme_for(REGIONS)))
 
 
 HARDSHIPS: dict[str, tuple[str, Callable[[Scan], Scan]]] = {

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.errors import Refusal
-from bundles.core.grid import Volume
-from bundles.core.labels import BACKGROUND, ENHANCING, NECROSIS, OEDEMA, TISSUE_NAMES, LabelScheme
-from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
+from bundles.core.regions import REGIONS
+from bundles.core.sequences import CONTRAST, PLAIN
+from bundles.core.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, name_of, own_among
+from bundles.preparing.label_maps import LabelMap
 from bundles.preparing.scan import Scan
 
 LEAST_MM3 = 500  # of a tissue, to say anything about it
@@ -15,18 +16,21 @@ ENCLOSED, EXPOSED = 0.1, 0.5  # shares of a tissue's surface that meet healthy b
 CLEARLY_MORE = 0.15  # enhancement, as a share of the brain's median in the T1c
 NOT_THREE_TISSUES = (
     "it holds only the value 1, so it is an outline and not a map of necrosis, edema and enhancing tumour. "
-    "If it really is one tissue, say so, as in --labels 1=necrosis."
+    "Say what it outlines, as in --labels whole_tumour or --labels 1=necrosis."
 )
 OVERRULE = "Name the right numbering with --labels or, if you have looked and it is right, add --check_swaps false."
 
 
-def check_shape(stored: Volume, scheme: LabelScheme) -> None:
-    """Needs no scans. `stored` holds the file's own values."""
+def check_shape(label: LabelMap) -> None:
+    """Needs no scans."""
+    stored, scheme = label.stored, label.scheme
+    if label.is_certain or not stored.data.size:
+        return
     values = set(np.flatnonzero(np.bincount(stored.data.ravel())).tolist()) - {0}
     if np.count_nonzero(stored.data) * stored.grid.voxel_mm3 > 1000 * MOST_TUMOUR_ML and len(values) == 1:
         raise Refusal("it covers the whole brain, like a brain mask. Give the tumour's label map.")
-    tissues = np.pad(scheme.to_tissues(stored.data), 1)
-    exposed = [_exposed(tissues, tissue, stored.grid.voxel_mm3) for tissue in (OEDEMA, NECROSIS)]
+    tissues = np.pad(scheme.to_tissues(stored.data, REGIONS), 1)
+    exposed = [_exposed(tissues, REGIONS.value_of(tissue), stored.grid.voxel_mm3) for tissue in (OEDEMA, NECROSIS)]
     if exposed[0] is not None and exposed[1] is not None and exposed[0] < ENCLOSED and exposed[1] > EXPOSED:
         raise Refusal(f"as {scheme.name}, its necrosis lies around its edema, so those two look swapped. {OVERRULE}")
 
@@ -35,28 +39,27 @@ def _exposed(tissues: np.ndarray, tissue: int, voxel_mm3: float) -> float | None
     own = tissues == tissue
     if np.count_nonzero(own) * voxel_mm3 < LEAST_MM3:
         return None
-    return float(np.mean(tissues[ndimage.binary_dilation(own) & ~own] == BACKGROUND))
+    return float(np.mean(tissues[ndimage.binary_dilation(own) & ~own] == 0))
 
 
-def check_enhancement(stored: Volume, scheme: LabelScheme, scan: Scan) -> None:
+def check_enhancement(label: LabelMap, scan: Scan) -> None:
     """What is called enhancing must enhance more than the rest, and a cavity must not."""
-    if scan.missing in (CONTRAST, PLAIN):
+    if label.is_certain or not scan.has(CONTRAST, PLAIN):
         return
-    channels = [SEQUENCES.index(CONTRAST), SEQUENCES.index(PLAIN)]
-    shown, values = scan.brain[channels[0]] & scan.brain[channels[1]], stored.on(scan.grid)
+    scheme, channels = label.scheme, [scan.sequences.index(name) for name in (CONTRAST, PLAIN)]
+    shown, values = scan.brain[channels[0]] & scan.brain[channels[1]], label.stored.on(scan.grid)
     after, before = (_signal(scan.image[channel], shown) for channel in channels)
-    parts = {value: (values == value) & shown for value in scheme.tissue_of}
+    parts = {value: (values == value) & shown for value, tissues in scheme.tissues_of.items() if not own_among(tissues)}
     gain = {
         value: float(np.median(after[part] - before[part])) for value, part in parts.items() if part.sum() >= LEAST_MM3
     }
     if len(gain) < 2:
         return
     most = max(gain, key=gain.__getitem__)
-    called = [each for value, each in gain.items() if scheme.tissue_of[value] == ENHANCING]
+    called = [each for value, each in gain.items() if ENHANCING in scheme.tissues_of[value]]
     rest = max(called) if called else max(each for value, each in gain.items() if value != most) + 2 * CLEARLY_MORE
     if gain[most] > max(rest, 0) + CLEARLY_MORE:
-        tissue = scheme.tissue_of[most]
-        name = "a cavity" if tissue == BACKGROUND else TISSUE_NAMES[tissue]
+        name = name_of(scheme.tissues_of[most]).replace(CAVITY, "a cavity")
         raise Refusal(f"its value {most} enhances most in the T1c, but {scheme.name} calls that {name}. {OVERRULE}")
 
 

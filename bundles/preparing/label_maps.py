@@ -1,14 +1,16 @@
 """Reads a label map, and settles from evidence how it is numbered."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from bundles.core.errors import Refusal, about
 from bundles.core.grid import Grid, Volume, bounding_box
-from bundles.core.labels import DEFAULT_SCHEME, ENHANCING, SCHEMES, LabelScheme, scheme_named
+from bundles.core.labels import DEFAULT_SCHEME, OUTLINE, SCHEMES, LabelScheme, scheme_named
+from bundles.core.regions import REGIONS, Regions
+from bundles.core.tissues import ENHANCING, Tissues, name_of, own_among
 from bundles.finding.case import Case
 from bundles.finding.declarations import scheme_of_segments
 from bundles.formats.images import read_image
@@ -19,7 +21,7 @@ ROUNDING_TOLERANCE = 0.01  # labels saved as scaled integers come back as 3.9999
 
 @dataclass(frozen=True, eq=False)
 class LabelMap:
-    tumour: Volume  # tissues, cropped to the labelled voxels
+    tumour: Volume  # the tissue map of `regions`, cropped to the labelled voxels
     grid: Grid
     scheme: LabelScheme
     evidence: str
@@ -27,16 +29,23 @@ class LabelMap:
     warnings: tuple[str, ...]
     stored: Volume  # the file's own values, cropped alike
     is_certain: bool  # we wrote its numbering ourselves
+    regions: Regions
+    shown: Regions  # those of `regions` that it tells. An outline of the whole tumour does not tell the core
 
     @property
     def whole(self) -> Volume:
         """The tissues on the whole of the file's grid."""
         return Volume(self.tumour.on(self.grid), self.grid)
 
+    def as_shown(self) -> "LabelMap":
+        """Read by only the regions that it shows."""
+        tumour = Volume(self.scheme.to_tissues(self.stored.data, self.shown), self.stored.grid)
+        return replace(self, tumour=tumour, regions=self.shown)
+
     @property
     def is_binary(self) -> bool:
         """It holds only the value 1, and only convention makes that necrosis or edema. Such a mask is an outline."""
-        is_assumed = not self.is_certain and self.scheme.name in SCHEMES and self.scheme.tissue_of.get(1) != ENHANCING
+        is_assumed = not self.is_certain and self.scheme.name in SCHEMES and ENHANCING not in self.scheme.tissues_of[1]
         return bool(is_assumed and self.stored.data.size and self.stored.data.max() == 1)
 
     @property
@@ -49,9 +58,17 @@ class OnlyAnOutline(Refusal):
 
 
 def read_label_map(
-    case: Case, scheme: str | None, is_prediction: bool = False, fallback: str | None = None, setting: str = ""
+    case: Case,
+    scheme: str | None,
+    regions: Regions | None = None,
+    is_prediction: bool = False,
+    fallback: str | None = None,
+    setting: str = "",
 ) -> LabelMap:
-    """`scheme` is the user's word for this kind of file. A prediction that nothing else numbers takes `fallback`."""
+    """`scheme` is the user's word for this kind of file. A prediction that nothing else numbers takes `fallback`.
+
+    Without `regions`, it is read by those in its stamp, or else by those of TC, WT and ET that it tells.
+    """
     setting = setting or ("prediction_labels" if is_prediction else "labels")
     if case.label_problem:
         raise Refusal(case.label_problem)
@@ -65,7 +82,10 @@ def read_label_map(
         values = _whole_values(labelled.data)
         stamp = Stamp.parse(image.description)
         is_certain = bool(stamp and stamp.checksum == voxel_checksum(np.nan_to_num(image.data)))
-        named = scheme_of_segments(image.segments) if image.segments else None
+        own = own_among(regions.tissues) if regions else Tissues()
+        named = scheme_of_segments(image.segments, own) if image.segments else None
+        if scheme == OUTLINE.name and len(values) > 1:  # no outline, but a map that may say its numbering itself
+            scheme = None
         evidences = [
             (named, "by the file's own names"),
             (stamp and is_certain and stamp.scheme, "by the header's stamp"),
@@ -87,12 +107,30 @@ def read_label_map(
         if not found.allows(values):
             raise Refusal(
                 f"it holds {_listed(values)}, but {found.name} ({evidence}) has only "
-                f"{_listed(set(found.tissue_of))}. {_remedy(values, setting)}"
+                f"{_listed(set(found.tissues_of))}. {_remedy(values, setting)}"
             )
+        stamped = stamp.regions if stamp and stamp.scheme == found.name else None
+        regions = regions or stamped or found.told(REGIONS)
+        shown = _shown(found, values, regions, stamped)
     stored = Volume(np.rint(labelled.data).astype(np.uint8), labelled.grid)
-    tumour = Volume(found.to_tissues(stored.data), stored.grid)
+    tumour = Volume(found.to_tissues(stored.data, regions), stored.grid)
     warnings = tuple(f"{case.label.name}: {warning}" for warning in image.warnings)
-    return LabelMap(tumour, image.grid, found, evidence, stamp, warnings, stored, is_certain)
+    return LabelMap(tumour, image.grid, found, evidence, stamp, warnings, stored, is_certain, regions, shown)
+
+
+def _shown(scheme: LabelScheme, values: set[int], regions: Regions, stamped: Regions | None) -> Regions:
+    """A misspelt tissue would pass for one of the user's own, and be dropped."""
+    if lost := own_among(Tissues().union(*(scheme.tissues_of[value] for value in values))) - regions.tissues:
+        raise Refusal(
+            f"{name_of(lost)} is no tissue of ours, and in none of the regions. "
+            "Correct its name, add it to --regions, or call it background."
+        )
+    shown = scheme.told(regions)
+    if stamped and not REGIONS.keys() <= stamped.keys():  # a mask of ET alone says nothing of the edema around it
+        shown = shown.only([name for name, tissues in shown.items() if tissues <= stamped.tissues])
+    if not shown:
+        raise Refusal(f"as {scheme.name}, it shows none of the regions {regions}. Name others with --regions.")
+    return shown
 
 
 def _whole_values(data: np.ndarray) -> set[int]:
@@ -122,7 +160,8 @@ def _edition(case: Case, values: set[int]) -> str | None:
 def _remedy(values: set[int], setting: str) -> str:
     fitting = [scheme.name for scheme in SCHEMES.values() if scheme.allows(values)]
     if len(values) == 1:
-        return f"If it is one tissue, name that, as in --{setting} {min(values)}=enhancing."
+        outline = OUTLINE.name if OUTLINE.allows(values) else f"{min(values)}={OUTLINE.name}"
+        return f"Say what it outlines, as in --{setting} {outline} or --{setting} {min(values)}=enhancing."
     if not fitting:
         return f"No known scheme has these values. Spell them out, as in --{setting} 1=edema,2=enhancing."
     return f"Name its scheme with --{setting}. These fit: {', '.join(fitting)}."

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bundles.core.errors import Refusal, about
+from bundles.core.regions import Regions
 from bundles.finding.case import Case
 from bundles.preparing.label_content import NOT_THREE_TISSUES, check_enhancement, check_shape
 from bundles.preparing.label_maps import LabelMap, read_label_map
@@ -15,8 +16,8 @@ MAX_OUTSIDE_LENIENTLY = 0.25  # for a prediction, and where we stripped the skul
 MAX_SHARE_OF_BRAIN = 0.9
 
 
-def placed_label(case: Case, labels: str | None, scan: Scan, check_swaps: bool) -> LabelMap:
-    label = read_label_map(case, labels)
+def placed_label(case: Case, labels: str | None, regions: Regions | None, scan: Scan, check_swaps: bool) -> LabelMap:
+    label = read_label_map(case, labels, regions)
     with about(case.label):
         return placed(label, scan, check_swaps)
 
@@ -26,7 +27,7 @@ def placed(label: LabelMap, scan: Scan, check_swaps: bool, is_reference: bool = 
     fitting = [(grid, matrix) for grid, matrix in scan.placements if label.grid.nests_with(grid)]
     if not fitting:
         raise Refusal(
-            f"it does not line up with the scans: it has {label.grid}, and the T1c {scan.input_grid}. "
+            f"it does not line up with the scans: it has {label.grid}, and the {scan.sequences[0]} {scan.input_grid}. "
             "Save it with the header of the scan that it was drawn on."
         )
     _, matrix = max(fitting, key=lambda placement: placement[0].steps_to(label.grid) is not None)
@@ -36,9 +37,9 @@ def placed(label: LabelMap, scan: Scan, check_swaps: bool, is_reference: bool = 
     label = _checked(label, scan, MAX_OUTSIDE if is_reference and not scan.surroundings else MAX_OUTSIDE_LENIENTLY)
     if label.is_binary:
         raise Refusal(NOT_THREE_TISSUES)
-    if check_swaps and not label.is_certain:
-        check_shape(label.stored, label.scheme)
-        check_enhancement(label.stored, label.scheme, scan)
+    if check_swaps:
+        check_shape(label)
+        check_enhancement(label, scan)
     return label
 
 

@@ -11,7 +11,8 @@ from scipy import ndimage
 
 from bundles.core.errors import Refusal, about
 from bundles.core.grid import Grid, Volume
-from bundles.core.sequences import CONTRAST, SEQUENCES
+from bundles.core.regions import REGIONS, Regions
+from bundles.core.sequences import CONTRAST
 from bundles.finding.case import Case
 from bundles.formats.images import read_image
 from bundles.preparing.checks import check_sequences, compare_placement, describe_slices
@@ -29,6 +30,7 @@ def read_scan(
     *,
     with_label: bool = False,
     labels: str | None = None,
+    regions: Regions | None = None,
     check_swaps: bool = True,
     allow_missing: bool = False,
     keep_in: str | Path | None = None,
@@ -43,17 +45,17 @@ def read_scan(
         for name, volume in volumes.items():
             with about(files[name]):
                 foregrounds[name] = find_foreground(volume)
-        scan = _assemble(case, volumes, foregrounds, files, keep_in)
+        scan = replace(_assemble(case, volumes, foregrounds, files, keep_in), sequences=case.wanted)
         shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(volumes)}
         warnings += check_sequences(shown, files, check_swaps, case.contrast_in_doubt)
         warnings += describe_slices({name: volume.grid for name, volume in volumes.items()})
         scan = replace(scan, warnings=(*case.warnings, *warnings, *scan.warnings), notes=(*case.notes, *scan.notes))
-        if missing := next((name for name in SEQUENCES if name not in volumes), None):
-            image, brain = (np.insert(part, SEQUENCES.index(missing), 0, axis=0) for part in (scan.image, scan.brain))
-            note = NO_CONTRAST if missing == CONTRAST else f"{missing} is missing"
+        if missing := next((name for name in case.wanted if name not in volumes), None):
+            image, brain = (np.insert(part, case.wanted.index(missing), 0, axis=0) for part in (scan.image, scan.brain))
+            note = NO_CONTRAST if missing == CONTRAST and "ET" in (regions or REGIONS) else f"{missing} is missing"
             scan = replace(scan, image=image, brain=brain, missing=missing, warnings=(note, *scan.warnings))
         if with_label:
-            label = placed_label(case, labels, scan, check_swaps)
+            label = placed_label(case, labels, regions, scan, check_swaps)
             scan = replace(scan, label=label).warned(*label.warnings)
     return scan
 
@@ -61,14 +63,14 @@ def read_scan(
 def _read_sequences(case: Case, allow_missing: bool) -> tuple[dict[str, Volume], list[str]]:
     read = lru_cache(maxsize=1)(read_image)  # a 4D file is read once
     volumes, warnings = {}, []
-    may_be_blank = allow_missing and not case.missing  # archives often fill a gap with zeros
+    may_be_blank = allow_missing and not case.missing and len(case.sources) > 1  # archives often fill a gap with zeros
     for name, (source, index) in zip(case.sequences, case.sources, strict=True):
         image = read(source)
-        channels, expected = image.data.shape[3], 1 if index is None else len(SEQUENCES)
+        channels, expected = image.data.shape[3], 1 if index is None else case.stack_size
         if channels != expected:
             raise Refusal(
                 f"{source} holds {channels} volume(s), not {expected}. "
-                f"Give a folder with one file for each of {', '.join(SEQUENCES)}, or one 4D file with all four."
+                f"Give a folder with one file for each of {', '.join(case.wanted)}, or one 4D file with all of them."
             )
         if may_be_blank and not image.data[..., index or 0].any():
             may_be_blank = False

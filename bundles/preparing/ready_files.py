@@ -7,12 +7,14 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Grid, Volume
-from bundles.core.labels import DEFAULT_SCHEME
-from bundles.core.sequences import SEQUENCES
+from bundles.core.labels import scheme_for
+from bundles.core.regions import Regions
+from bundles.core.tissues import CAVITY
 from bundles.formats import nifti
 from bundles.formats.files import write_bytes
 from bundles.formats.images import IMAGE_SUFFIXES, image_stem
 from bundles.formats.stamp import Stamp, voxel_checksum
+from bundles.preparing.label_maps import LabelMap
 from bundles.preparing.scan import Scan
 
 MARGIN = 4  # voxels of background, so that the corners show which value that is
@@ -31,7 +33,7 @@ def storable(tissue: np.ndarray) -> np.ndarray:
 
 def sequences_on(scan: Scan, grid: Grid) -> dict[str, np.ndarray]:
     """`grid` shares the working grid's lattice."""
-    channels = zip(SEQUENCES, np.where(scan.brain, scan.image, np.float32(np.nan)), strict=True)
+    channels = zip(scan.sequences, np.where(scan.brain, scan.image, np.float32(np.nan)), strict=True)
     return {
         name: storable(Volume(channel, scan.grid).on(grid, outside=np.nan))
         for name, channel in channels
@@ -39,17 +41,23 @@ def sequences_on(scan: Scan, grid: Grid) -> dict[str, np.ndarray]:
     }
 
 
-def stamped_label(scan: Scan, grid: Grid) -> tuple[Volume, str]:
-    assert scan.label
-    tissues = scan.label.tumour.on(grid)
-    return Volume(tissues, grid), str(Stamp(DEFAULT_SCHEME, voxel_checksum(tissues)))
+def stamped_label(label: LabelMap, regions: Regions, grid: Grid) -> tuple[Volume, str]:
+    tissues = Volume(label.scheme.to_tissues(label.stored.data, regions), label.stored.grid).on(grid)
+    return Volume(tissues, grid), str(Stamp(scheme_for(regions).name, voxel_checksum(tissues), regions=regions))
+
+
+def _with_its_cavity(label: LabelMap) -> Regions:
+    """A later training may want it."""
+    cavity = Regions.named(CAVITY)
+    has_one = CAVITY not in label.shown.tissues and label.scheme.to_tissues(label.stored.data, cavity).any()
+    return Regions({**label.shown, **cavity}) if has_one else label.shown
 
 
 def write_ready(case: str, scan: Scan, folder: Path) -> None:
     grid = padded_grid(scan)
     files = {name: nifti.compressed(Volume(data, grid)) for name, data in sequences_on(scan, grid).items()}
     if scan.label:
-        files["seg"] = nifti.compressed(*stamped_label(scan, grid))
+        files["seg"] = nifti.compressed(*stamped_label(scan.label, _with_its_cavity(scan.label), grid))
     write_unless_different(case, {folder / case / f"{case}_{name}.nii.gz": content for name, content in files.items()})
 
 

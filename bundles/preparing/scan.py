@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bundles.core.grid import Grid, Volume
+from bundles.core.sequences import SEQUENCES
 from bundles.preparing.label_maps import LabelMap
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    image: np.ndarray  # (4, X, Y, Z) float32 in the order of SEQUENCES, zero outside the brain
-    brain: np.ndarray  # (4, X, Y, Z) bool: where each sequence shows brain. A missing one shows none
+    image: np.ndarray  # (S, X, Y, Z) float32 in the order of `sequences`, zero outside the brain
+    brain: np.ndarray  # (S, X, Y, Z) bool: where each sequence shows brain. A missing one shows none
     grid: Grid
-    input_grid: Grid  # the T1c's, or without one the T1's, which outputs return to
+    input_grid: Grid  # the first sequence's that is there, which outputs return to
     label: LabelMap | None
     warnings: tuple[str, ...]
     fingerprint: str
@@ -22,11 +23,15 @@ class Scan:
     placements: tuple[tuple[Grid, np.ndarray], ...] = ()  # each sequence's own grid, and the matrix that moved it
     surroundings: Volume | None = None  # where we stripped the skull: the anchor, in the brain and a thin margin
     was_prepared: bool = False  # it had to be registered or stripped
+    sequences: tuple[str, ...] = SEQUENCES  # the anchor first
 
     @property
     def whole_brain(self) -> Volume:
         """Where any sequence shows brain."""
         return Volume(np.logical_or.reduce(self.brain), self.grid)
+
+    def has(self, *sequences: str) -> bool:
+        return all(name in self.sequences and name != self.missing for name in sequences)
 
     def warned(self, *warnings: str) -> "Scan":
         return replace(self, warnings=(*self.warnings, *warnings))

@@ -1,8 +1,8 @@
 """What each warning means for the numbers, and what to do about it. The page matches these against a warning's text."""
 
 ADVICE = {
-    "T1c is missing": "There is no ET volume and no diameter, and TC is often far too small. Add the T1c if you can.",
-    r"(T1|T2|FLAIR) is missing": "The mask is less accurate. Check its edges, or add the sequence.",
+    "T1c is missing, so": "There is no ET volume or diameter, and TC is often far too small. Add the T1c if you can.",
+    r"^(?!T1c is missing, so)\w+ is missing": "The mask is less accurate. Check its edges, or add the sequence.",
     "T1 and T1c may be swapped": "ET would be near zero. If vessels are bright in the T1, swap the files.",
     "T2 and FLAIR may be swapped": "WT may be far off. If the ventricles are bright in the FLAIR, swap the files.",
     "no more contrast than": "ET may be zero in error. Look for bright vessels in the T1c alone, or find that series.",

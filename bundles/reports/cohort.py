@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,7 +12,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from bundles.core.labels import REGIONS, TISSUE_COLOURS, TISSUE_NAMES
+from bundles.core.regions import REGIONS, Regions
+from bundles.core.tissues import name_of
 from bundles.formats.stamp import REPORT_FOLDER
 from bundles.reports.advice import ADVICE, HEAT_MAPS
 from bundles.reports.courses import visit_entries
@@ -19,7 +21,8 @@ from bundles.reports.pictures import HEAT_COLOURS
 from bundles.reports.plots import SERIES_COLOURS, box_plots
 from bundles.reports.viewer_data import data_url
 from bundles.reports.views import OPACITY, PLANES
-from bundles.results.records import Record
+from bundles.results.measuring.volumes import column_of, tumour_ml
+from bundles.results.records import Record, regions_in
 from bundles.results.tables import volume_rows
 from bundles.scoring.metrics import METRIC_TITLES
 from bundles.version import __version__
@@ -28,10 +31,7 @@ Entry = dict[str, Any]
 
 PLOTTED = ("dice", "lesion_dice", "hd95")
 STYLE = {
-    "names": TISSUE_NAMES,
-    "tissues": TISSUE_COLOURS,
     "errors": {"missed": (0, 130, 255), "added": (255, 120, 0), "wrong tissue": (220, 120, 220)},
-    "regions": dict(zip(REGIONS, SERIES_COLOURS, strict=False)),
     "opacity": OPACITY,
     "heat": HEAT_COLOURS.tolist(),
     "advice": ADVICE,
@@ -40,7 +40,8 @@ STYLE = {
 
 
 def cohort_page(records: Sequence[Record]) -> str:
-    cases = sorted((_row(record) for record in records if record.mask), key=_doubt_first)
+    regions = regions_in(records) or REGIONS
+    cases = sorted((_row(record, regions) for record in records if record.mask), key=_doubt_first)
     by_case, visits = {record.case: record for record in records}, visit_entries(records)
     templates = FileSystemLoader(Path(__file__).with_name("page"))
     environment = Environment(loader=templates, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
@@ -52,15 +53,28 @@ def cohort_page(records: Sequence[Record]) -> str:
         weights=Counter(case["weights"] for case in cases),
         scored=any(case["dice"] for case in cases),
         judged=any(case["confidence"] is not None for case in cases),
-        plots=data_url(box_plots(_panels(cases)), "PNG") if len(cases) > 1 else None,
-        regions=list(REGIONS),
+        plots=data_url(box_plots(_panels(cases, regions)), "PNG") if len(cases) > 1 else None,
+        regions=list(regions),
+        meanings=_meanings(regions),
         planes=PLANES,
-        style=STYLE,
+        style=STYLE | _style_of(regions),
         version=__version__,
     )
 
 
-def _row(record: Record) -> Entry:
+def _style_of(regions: Regions) -> Entry:
+    names = {value: name.replace("_", " ") for value, name in regions.part_names.items()}
+    return {"names": names, "tissues": regions.colours, "regions": dict(zip(regions, cycle(SERIES_COLOURS)))}
+
+
+def _meanings(regions: Regions) -> str:
+    """As in "TC is the tumour core"."""
+    named = {name: name_of(tissues).replace("_", " ").replace("+", " and ") for name, tissues in regions.items()}
+    named = {name: f"{words} tumour" if words == "enhancing" else words for name, words in named.items()}
+    return " ".join(f"{name} is the {words}." for name, words in named.items() if name.replace("_", " ") != words)
+
+
+def _row(record: Record, regions: Regions) -> Entry:
     assert record.mask
     (entry,) = volume_rows([record])
     by_region = record.scores.by_region if record.scores else {}
@@ -74,7 +88,7 @@ def _row(record: Record) -> Entry:
         "scores": scores,
         "dice": dice,
         "mean_dice": fmean(dice.values()) if dice else None,
-        "volumes": {name: entry[f"{name.lower()}_ml"] for name in REGIONS},
+        "volumes": {name: entry.get(column_of(name)) for name in regions},
     }
 
 
@@ -83,7 +97,12 @@ def _entry(record: Record, row: Entry, visit: Entry) -> Entry:
     mask = record.mask
     assert mask
     lesions = [
-        lesion.volumes
+        {"ml": tumour_ml(lesion.volumes)}
+        | {
+            "volumes": {
+                name: lesion.volumes[column_of(name)] for name in row["volumes"] if column_of(name) in lesion.volumes
+            }
+        }
         | {name: getattr(lesion, name) for name in ("side", "focus", "lines", "long_mm", "short_mm", "measurable")}
         | {"status": visit.get("statuses", {}).get(str(number))}
         for number, lesion in enumerate(mask.lesions, start=1)
@@ -105,13 +124,13 @@ def _doubt_first(row: Entry) -> float:
     return next((value for value in (row["mean_dice"], row["confidence"]) if value is not None), math.inf)
 
 
-def _panels(cases: list[Entry]) -> dict[str, Any]:
+def _panels(cases: list[Entry], regions: Regions) -> dict[str, Any]:
     scored = [case["scores"] for case in cases if case["scores"]]
     panels = {
-        METRIC_TITLES[metric]: {name: [each[name][metric] for each in scored if name in each] for name in REGIONS}
+        METRIC_TITLES[metric]: {name: [each[name][metric] for each in scored if name in each] for name in regions}
         for metric in (PLOTTED if scored else ())
     }
     panels["Volume (ml)"] = {
-        name: [ml for case in cases if (ml := case["volumes"][name]) is not None] for name in REGIONS
+        name: [ml for case in cases if (ml := case["volumes"][name]) is not None] for name in regions
     }
-    return {title: {"": regions} for title, regions in panels.items()}
+    return {title: {"": values} for title, values in panels.items()}

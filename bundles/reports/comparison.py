@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import PAPER_ORDER
+from bundles.core.regions import PAPER_ORDER
 from bundles.formats.files import write_bytes
 from bundles.formats.tables import check_replaceable, write_table
 from bundles.reports.plots import SOFTWARE, box_plots
@@ -82,7 +82,7 @@ def _pair(tables: dict[str, pd.DataFrame]) -> tuple[Paired, list[dict[str, str]]
     for metric, scores in joined.items():
         kept = scores.loc[absent.index[~incomplete]]
         by_region = {str(name): rows.droplevel("region") for name, rows in kept.groupby(level="region")}
-        paired[metric] = {name: by_region[name] for name in PAPER_ORDER if name in by_region}
+        paired[metric] = {name: by_region[name] for name in (*PAPER_ORDER, *by_region) if name in by_region}
         paired[metric][MEAN] = kept.groupby(level="case").mean()
     return paired, unpaired
 

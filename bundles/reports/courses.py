@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bundles.results.changes import change_rows, lesion_change_rows
+from bundles.results.changes import change_rows, lesion_change_rows, title_of
 from bundles.results.records import Record
 from bundles.results.visits import patients_with_visits
 
-TITLES = {"wt": "WT", "tc": "TC", "et": "ET", "products": "sum of products"}
+ENDING = "_percent_from_first"
 
 
 def visit_entries(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
@@ -33,7 +33,7 @@ def visit_entries(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
 
 
 def _in_words(row: dict[str, Any]) -> str:
-    percents = {title: row.get(f"{name}_percent_from_first") for name, title in TITLES.items()}
+    percents = {title_of(name.removesuffix(ENDING)): value for name, value in row.items() if name.endswith(ENDING)}
     changes = ", ".join(f"{title} {percent:+.0f}%" for title, percent in percents.items() if percent is not None)
     sentences = [changes and f"Since the first visit: {changes}", *row["notes"].split("; ")]
     if "new_lesions" in row:

@@ -1,18 +1,19 @@
 """A run's loss and validation Dice as one picture."""
 
+from collections.abc import Iterable
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from bundles.core.labels import REGIONS
 from bundles.reports.plots import SERIES_COLOURS
 
 LOSS_POINTS = 200
 
 
-def curves(log: Path) -> Figure:
+def curves(log: Path, regions: Iterable[str]) -> Figure:
     """From a run's TensorBoard folder."""
     board = EventAccumulator(str(log), {"scalars": 0}).Reload()
 
@@ -25,7 +26,7 @@ def curves(log: Path) -> Figure:
     loss = series("train/loss")
     left.plot(loss.rolling(max(1, len(loss) // LOSS_POINTS)).mean(), color="black", linewidth=1)
     left.set(title="Training loss", xlabel="Step")
-    for region, colour in zip(REGIONS, SERIES_COLOURS, strict=False):
+    for region, colour in zip(regions, cycle(SERIES_COLOURS)):
         right.plot(series(f"validation/dice_{region.lower()}"), marker="o", color=colour, label=region)
     right.set(title="Validation Dice", xlabel="Step", ylim=(0, 1))
     right.legend(loc="lower right")

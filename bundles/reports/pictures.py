@@ -10,9 +10,9 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_erosion
 
-from bundles.core.labels import OEDEMA, TISSUE_COLOURS, TISSUE_NAMES
+from bundles.core.tissues import OEDEMA
 from bundles.reports.views import OPACITY, PLANES, View
-from bundles.results.maps import MAP_TITLES
+from bundles.results.maps import map_title
 
 PANEL, HEADING, THUMBNAIL = 320, 36, 128  # pixels
 HEAT_COLOURS = colormaps["inferno"](np.arange(256), bytes=True)
@@ -20,9 +20,9 @@ HEAT_COLOURS[:, 3] = np.minimum(np.arange(256) * 1.6, 200)  # little heat lets t
 MOST_LESION_ROWS = 2
 SUMMARY_MAPS = ("gradcam_wt", "uncertainty")
 
-_TISSUE_TABLE = np.array(
-    [(*TISSUE_COLOURS[n], int(OPACITY * 255)) if n else (0,) * 4 for n in TISSUE_NAMES], dtype=np.uint8
-)
+
+def _tissue_colours(view: View) -> np.ndarray:
+    return np.array([(0,) * 4, *((*colour, int(OPACITY * 255)) for colour in view.regions.colours.values())], np.uint8)
 
 
 def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
@@ -34,24 +34,28 @@ def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
 def thumbnail(view: View, centre: list[int]) -> bytes:
     scan = next(iter(view.sequences.values()))
     shadow = view.prediction.any(axis=0)  # its outline shows lesions on other slices
-    over = np.where(view.prediction[centre[0]], view.prediction[centre[0]], OEDEMA * (shadow & ~binary_erosion(shadow)))
-    return encoded(_panel(scan[centre[0]][None], over[None], _TISSUE_TABLE, 0, 0, THUMBNAIL), "JPEG", quality=85)
+    outline = (view.regions.value_of(OEDEMA) or 1) * (shadow & ~binary_erosion(shadow))
+    over = np.where(view.prediction[centre[0]], view.prediction[centre[0]], outline)
+    return encoded(
+        _panel(scan[centre[0]][None], over[None], _tissue_colours(view), 0, 0, THUMBNAIL), "JPEG", quality=85
+    )
 
 
 def summary(view: View, centre: list[int], title: str, lesions: Sequence[tuple[list[int], float]]) -> bytes:
     """A row for each plane through `centre`, then the other `lesions`, each given by a voxel and its millilitres.
 
-    The columns are the last and first sequence, then what lies over the first.
+    The columns are the FLAIR and the first sequence, then what lies over the first.
     """
-    first, *_, last = view.sequences
-    scan = view.sequences[first]
+    names = list(view.sequences)
+    first, last = names[0], "FLAIR" if "FLAIR" in names else names[-1]
+    scan, colours = view.sequences[first], _tissue_colours(view)
     columns: dict[str, tuple[np.ndarray, np.ndarray | None, np.ndarray]] = {
-        name: (view.sequences[name], None, _TISSUE_TABLE) for name in (last, first)
+        name: (view.sequences[name], None, colours) for name in (last, first)
     }
-    columns["Prediction"] = scan, view.prediction, _TISSUE_TABLE
+    columns["Prediction"] = scan, view.prediction, colours
     if view.reference is not None:
-        columns["Reference"] = scan, view.reference, _TISSUE_TABLE
-    columns |= {MAP_TITLES[name]: (scan, view.maps[name], HEAT_COLOURS) for name in SUMMARY_MAPS if name in view.maps}
+        columns["Reference"] = scan, view.reference, colours
+    columns |= {map_title(name): (scan, view.maps[name], HEAT_COLOURS) for name in SUMMARY_MAPS if name in view.maps}
 
     others = lesions[1 : 1 + MOST_LESION_ROWS * len(columns)]
     rows = len(PLANES) + math.ceil(len(others) / len(columns))
@@ -70,14 +74,16 @@ def summary(view: View, centre: list[int], title: str, lesions: Sequence[tuple[l
     for place, (voxel, millilitres) in enumerate(others):
         row, column = divmod(place, len(columns))
         left, top = column * PANEL, 2 * HEADING + (len(PLANES) + row) * PANEL
-        page.paste(_panel(scan, view.prediction, _TISSUE_TABLE, 0, voxel[0], PANEL), (left, top))
+        page.paste(_panel(scan, view.prediction, colours, 0, voxel[0], PANEL), (left, top))
         x, y = (PANEL / 2 + (voxel[n] + 0.5 - scan.shape[n] / 2) * PANEL / max(scan.shape) for n in (2, 1))
         draw.ellipse((left + x - 26, top + y - 26, left + x + 26, top + y + 26), outline="#00e6ac")
         draw.text((left + 8, top + 4), f"Lesion {place + 2}: {millilitres:.1f} ml", "#00e6ac", font)
-    for place, (tissue, colour) in enumerate(TISSUE_COLOURS.items()):
-        left, middle = 12 + 150 * place, page.height - HEADING / 2
+    left, middle = 12, page.height - HEADING / 2
+    for value, colour in view.regions.colours.items():
+        name = view.regions.part_names[value].replace("_", " ")
         draw.rectangle((left, middle - 8, left + 16, middle + 8), colour)
-        draw.text((left + 24, middle), TISSUE_NAMES[tissue], font=font, anchor="lm")
+        draw.text((left + 24, middle), name, font=font, anchor="lm")
+        left += 60 + round(font.getlength(name))
     return encoded(page, "PNG", compress_level=3)
 
 

@@ -4,6 +4,7 @@ from bundles.core.errors import Refusal
 from bundles.formats.files import write_bytes
 from bundles.formats.stamp import REPORT_FOLDER
 from bundles.results.folder import OutputFolder
+from bundles.results.measuring.volumes import tumour_ml
 from bundles.results.records import MaskFacts
 from bundles.results.saving import CaseResult, Pictures
 
@@ -48,8 +49,10 @@ def pictures_of(result: CaseResult, mask: MaskFacts) -> Pictures:
 
     assert result.scan
     case, reference = result.case.id, result.reference.tumour if result.reference else None
-    view = views.View.of(result.scan, result.tissues, reference, result.maps)
-    lesions = [(view.voxel_at(lesion.focus), lesion.volumes["wt_ml"] or 0.0) for lesion in mask.lesions]
-    centre, title = lesions[0][0] if lesions else view.middle, f"{case}: {mask.measured['wt_ml']:.1f} ml"
+    view = views.View.of(result.scan, result.tissues, reference, result.maps, result.regions)
+    lesions = [(view.voxel_at(lesion.focus), tumour_ml(lesion.volumes)) for lesion in mask.lesions]
+    centre, title = lesions[0][0] if lesions else view.middle, f"{case}: {tumour_ml(mask.measured):.1f} ml"
     stills = {".jpg": pictures.thumbnail(view, centre), ".png": pictures.summary(view, centre, title, lesions)}
-    return stills | {".js": viewer_data.viewer_script(case, view, centre, CASE_BYTES - sum(map(len, stills.values())))}
+    is_coarse = bool(result.reference and result.reference.shown != result.regions)
+    room = CASE_BYTES - sum(map(len, stills.values()))
+    return stills | {".js": viewer_data.viewer_script(case, view, centre, room, is_coarse)}

@@ -15,7 +15,7 @@ from PIL import Image
 
 from bundles.reports.pictures import encoded
 from bundles.reports.views import View
-from bundles.results.maps import MAP_TITLES
+from bundles.results.maps import map_title
 
 QUALITIES = (80, 70, 60, 50, 35, 20)  # of JPEG. Only pure noise is still too large, and is then shown coarser
 HEAT_STEP, HEAT_QUALITY = 2, 80
@@ -26,18 +26,20 @@ def data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(content).decode()}"
 
 
-def viewer_script(case: str, view: View, centre: list[int], most_bytes: int) -> bytes:
+def viewer_script(case: str, view: View, centre: list[int], most_bytes: int, is_coarse: bool) -> bytes:
+    """`is_coarse` says that the reference tells fewer tissues apart than the prediction."""
     masks = {"prediction": view.prediction, "reference": view.reference, "brain": view.brain}
     content = {
         "case": case,
         "shape": view.grid.shape,
         "centre": centre,
+        "coarseReference": is_coarse,
         "toWorld": view.grid.affine.tolist(),
         "toFile": (np.linalg.inv(view.file_grid.affine) @ view.grid.affine).tolist(),
         "fileShape": view.file_grid.shape,
         "masks": {name: _sheet(tissues, 1, "PNG") for name, tissues in masks.items() if tissues is not None},
         "maps": {
-            MAP_TITLES[name]: _sheet(heat, HEAT_STEP, "JPEG", quality=HEAT_QUALITY) for name, heat in view.maps.items()
+            map_title(name): _sheet(heat, HEAT_STEP, "JPEG", quality=HEAT_QUALITY) for name, heat in view.maps.items()
         },
     }
     for step, quality in product((1, 2, 3), QUALITIES):

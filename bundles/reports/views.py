@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from bundles.core.grid import Grid, Volume, affine_of
-from bundles.core.sequences import SEQUENCES
+from bundles.core.regions import REGIONS, Regions
 from bundles.preparing.scan import Scan
 
 OPACITY = 0.45
@@ -29,16 +29,24 @@ class View:
     reference: np.ndarray | None
     maps: dict[str, np.ndarray]
     brain: np.ndarray | None = None  # where we stripped the skull
+    regions: Regions = REGIONS
 
     @classmethod
-    def of(cls, scan: Scan, prediction: Volume, reference: Volume | None, maps: Mapping[str, np.ndarray]) -> "View":
+    def of(
+        cls,
+        scan: Scan,
+        prediction: Volume,
+        reference: Volume | None,
+        maps: Mapping[str, np.ndarray],
+        regions: Regions = REGIONS,
+    ) -> "View":
         ras = scan.surroundings.grid if scan.surroundings else scan.grid
         grid = Grid(ras.shape[::-1], ras.affine @ affine_of(-np.eye(3)[::-1], np.array(ras.shape) - 1))
 
         def shown(values: np.ndarray, own: Grid = scan.grid) -> np.ndarray:
             return Volume(values, own).on(grid)
 
-        images = zip(SEQUENCES, scan.image, scan.brain, strict=True)
+        images = zip(scan.sequences, scan.image, scan.brain, strict=True)
         sequences = {
             name: shown(_windowed(image, brain, brain)) for name, image, brain in images if name != scan.missing
         }
@@ -53,6 +61,7 @@ class View:
             reference.on(grid) if reference else None,
             {name: shown(np.rint(values * 255).astype(np.uint8)) for name, values in maps.items()},
             shown(scan.whole_brain.data.astype(np.uint8)) if scan.surroundings else None,
+            regions,
         )
 
     def voxel_at(self, point: ArrayLike) -> list[int]:

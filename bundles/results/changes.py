@@ -3,33 +3,45 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bundles.core.tissues import CAVITY
 from bundles.results.measuring.matching import Match
+from bundles.results.measuring.volumes import other_regions
 from bundles.results.records import MaskFacts, Record
 from bundles.results.visits import Visit, patients_with_visits, successive_visits
 
 Row = dict[str, Any]
 
-QUANTITIES = {"wt": "ml", "tc": "ml", "et": "ml", "products": "mm2"}
-REGIONS = [name for name, unit in QUANTITIES.items() if unit == "ml"]
-CHANGE_COLUMNS = (
-    *("case", "first_case", "previous_case", "days"),
-    *(
-        f"{name}_{ending}"
-        for name, unit in QUANTITIES.items()
-        for ending in (unit, *(f"{kind}_from_{start}" for start in ("first", "smallest") for kind in (unit, "percent")))
-    ),
-    *("new_lesions", "gone_lesions", "notes"),
-)
-LESION_CHANGE_COLUMNS = (
-    *("case", "lesion", "previous_case", "previous_lesion", "status"),
-    *(f"{name}_ml{ending}" for name in REGIONS for ending in ("", "_from_previous")),
-)
+USUAL, PRODUCTS = ("wt", "tc", "et"), "products"
 SHARE_PER_MM = 0.055  # of slice thickness. Between 1 and 5 mm, predicted volumes move by about a fifth
 SAME_SHARE, SAME_ML = 0.1, 0.05
 NO_ORDER = (
     "the order of this patient's visits is unclear: give dates as YYYY-MM-DD, in the ids or a table's date column"
 )
 NO_SCANS = "lesions were not followed, as that needs the scans of both visits"
+
+
+def change_columns(others: Sequence[str]) -> tuple[str, ...]:
+    def of(names: Sequence[str]) -> Iterator[str]:
+        for name in names:
+            kinds = (_unit(name), "percent")
+            yield f"{name}_{_unit(name)}"
+            yield from (f"{name}_{kind}_from_{start}" for start in ("first", "smallest") for kind in kinds)
+
+    head = ("case", "first_case", "previous_case", "days")
+    return *head, *of((*USUAL, PRODUCTS)), "new_lesions", "gone_lesions", "notes", *of(others)
+
+
+def lesion_change_columns(others: Sequence[str]) -> tuple[str, ...]:
+    sizes = (f"{name}_ml{ending}" for name in (*USUAL, *others) for ending in ("", "_from_previous"))
+    return "case", "lesion", "previous_case", "previous_lesion", "status", *sizes
+
+
+def _unit(quantity: str) -> str:
+    return "mm2" if quantity == PRODUCTS else "ml"
+
+
+def title_of(quantity: str) -> str:
+    return quantity.upper() if quantity in USUAL else "sum of products" if quantity == PRODUCTS else quantity
 
 
 def change_rows(records: Sequence[Record]) -> Iterator[Row]:
@@ -42,27 +54,27 @@ def change_rows(records: Sequence[Record]) -> Iterator[Row]:
 
 def quantities_of(mask: MaskFacts) -> dict[str, float | None]:
     products = sum(lesion.product_mm2 or 0.0 for lesion in mask.lesions if lesion.measurable)
-    volumes = {name: mask.measured[f"{name}_ml"] for name in REGIONS}
-    return volumes | {"products": None if volumes["et"] is None else round(float(products), 2)}
+    volumes = {name: mask.measured[f"{name}_ml"] for name in (*USUAL, *other_regions(mask.origin.regions))}
+    return volumes | {PRODUCTS: None if volumes["et"] is None else round(float(products), 2)}
 
 
 def _change_row(before: list[Visit], visit: Visit) -> Row:
     row: Row = {"case": visit.case, "first_case": before[0].case, "previous_case": before[-1].case, "days": visit.days}
     within_slices: dict[str, list[str]] = {}
     for name, now in quantities_of(visit.mask).items():
-        row[f"{name}_{QUANTITIES[name]}"] = now
+        row[f"{name}_{_unit(name)}"] = now
         if now is None:
             continue
         known = [(each, value) for each in before if (value := quantities_of(each.mask)[name]) is not None]
         starts = {"first": known[0]} if known and known[0][0] is before[0] else {}
         starts |= {"smallest": min(known, key=lambda pair: pair[1])} if known else {}
         for start, (other, then) in starts.items():
-            row[f"{name}_{QUANTITIES[name]}_from_{start}"] = round(now - then, 6)
+            row[f"{name}_{_unit(name)}_from_{start}"] = round(now - then, 6)
             row[f"{name}_percent_from_{start}"] = round(100 * (now / then - 1), 1) if then else None
-            if name in REGIONS and 0 < abs(now - then) <= then * (share := _slice_share(other, visit)):
+            if name != PRODUCTS and 0 < abs(now - then) <= then * (share := _slice_share(other, visit)):
                 slices = f"{other.mask.slice_mm:.2g} and {visit.mask.slice_mm:.2g} mm"
                 note = f"since {other.case} is within the {share:.0%} that slices of {slices} alone can cause"
-                within_slices.setdefault(note, []).append(name.upper())
+                within_slices.setdefault(note, []).append(title_of(name))
     notes = [f"the change in {' and '.join(dict.fromkeys(names))} {note}" for note, names in within_slices.items()]
     notes += _unlike(before, visit)
     if (link := visit.link_from(before[-1])) and link.matrix:
@@ -105,7 +117,7 @@ def _sizes(match: Match, earlier: Visit, later: Visit) -> dict[str, tuple[float,
     def total(visit: Visit, numbers: list[int], name: str) -> float:
         return round(sum((visit.mask.lesions[number - 1].volumes[f"{name}_ml"] or 0.0 for number in numbers), 0.0), 6)
 
-    names = [name for name in REGIONS if all(each.mask.measured[f"{name}_ml"] is not None for each in (earlier, later))]
+    names = [name.lower() for name in later.mask.assessed if name in earlier.mask.assessed and name != CAVITY]
     return {name: (total(earlier, match.earlier, name), total(later, match.later, name)) for name in names}
 
 

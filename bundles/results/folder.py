@@ -9,16 +9,16 @@ from filelock import FileLock
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
-from bundles.core.labels import DEFAULT_SCHEME
+from bundles.core.regions import Regions
 from bundles.formats.files import file_digest, write_bytes
 from bundles.formats.images import description_of, read_image
 from bundles.formats.stamp import DICOM_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE, Stamp
 from bundles.formats.tables import check_replaceable
 from bundles.preparing.label_maps import LabelMap
 from bundles.results.maps import remove_maps
-from bundles.results.mask_files import encoded_mask, examined, read_mask
+from bundles.results.mask_files import encoded_reference, examined, read_mask
 from bundles.results.migrations import migrate_folder
-from bundles.results.records import MaskFacts, Record, file_stem, read_record, write_record
+from bundles.results.records import MaskFacts, Record, file_stem, read_record, regions_in, write_record
 from bundles.results.tables import check_tables, write_tables
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE, CaseScores
 
@@ -68,7 +68,7 @@ class OutputFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with self._lock:
             migrate_folder(self.path)
-            check_tables(self.path)
+            check_tables(self.path, self.records())
             if not (self.path / VOLUMES_TABLE).exists() and not self.records() and any(self.records_folder.glob("*")):
                 raise Refusal(f"{self.records_folder} holds files of yours. Choose another output_dir.")
             if will_score:
@@ -81,6 +81,13 @@ class OutputFolder:
         if path.exists() and not any(record.scores for record in self.records()):
             raise Refusal(f"{path} holds scores of other masks. Move it, or choose another output_dir.")
 
+    def check_takes(self, regions: Regions) -> None:
+        """One table cannot describe masks of different regions."""
+        if (there := regions_in(self.records())) and there != regions:
+            raise Refusal(
+                f"{self.path.name} holds masks of {there}, and these are of {regions}. Choose another output_dir."
+            )
+
     def locked(self) -> AbstractContextManager[object]:
         return self._lock
 
@@ -88,9 +95,9 @@ class OutputFolder:
     def changing(self) -> Iterator[None]:
         """Holds the lock, and at the end writes the tables from the records."""
         with self._lock:
-            had_scores = any(record.scores for record in self.records())
+            before = self.records()
             yield
-            write_tables(self.path, self.records(), had_scores)
+            write_tables(self.path, self.records(), before)
 
     def reconcile(self) -> None:
         """Takes note of masks that were edited, deleted, or left without a record."""
@@ -124,25 +131,25 @@ class OutputFolder:
         return self.put(Record(record.case, refusal=record.refusal))
 
     def _scored_again(self, record: Record, mask: MaskFacts) -> CaseScores | None:
-        if not record.scores or mask.problem or not (reference := self.kept_reference(record.case)):
+        if not record.scores or mask.problem or not (reference := self.kept_reference(record.case, mask)):
             return None
         scores = self.scores_of(record.case, mask, reference)
         return replace(scores, numbering=record.scores.numbering)
 
     def scores_of(self, case: str, mask: MaskFacts, reference: LabelMap) -> CaseScores:
-        return CaseScores.of(case, self.tissues(case, mask), reference, mask.origin.trained_on, mask.origin.missing)
+        return CaseScores.of(case, self.tissues(case, mask), reference, mask.origin.trained_on, mask.assessed)
 
-    def kept_reference(self, case: str) -> LabelMap | None:
-        return read_mask(path) if (path := self._own_file(case, REFERENCE_SUFFIX)).is_file() else None
+    def kept_reference(self, case: str, mask: MaskFacts) -> LabelMap | None:
+        return read_mask(path, mask.origin) if (path := self._own_file(case, REFERENCE_SUFFIX)).is_file() else None
 
     def tissues(self, case: str, mask: MaskFacts) -> Volume:
-        return read_mask(self.mask_path(case), mask.origin.scheme).whole
+        return read_mask(self.mask_path(case), mask.origin).whole
 
     def put(self, record: Record, reference: LabelMap | None = None) -> Record:
         """The `reference` of its scores is kept beside it, so that an edited mask can be scored again."""
         kept = self._own_file(record.case, REFERENCE_SUFFIX)
         if reference:
-            write_bytes(kept, encoded_mask(reference.whole, Stamp(DEFAULT_SCHEME, 0))[0])
+            write_bytes(kept, encoded_reference(reference))
         if record == Record(record.case):
             self._own_file(record.case, ".json").unlink(missing_ok=True)
         else:

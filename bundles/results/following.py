@@ -48,7 +48,7 @@ def _link(folder: OutputFolder, earlier: Visit, later: Visit) -> Link | None:
         )
     except Refusal as refusal:
         return replace(link, problem=str(refusal))
-    old, new = (separate_lesions(folder.tissues(visit.case, visit.mask)) for visit in pair)
+    old, new = (separate_lesions(folder.tissues(visit.case, visit.mask), visit.mask.origin.regions) for visit in pair)
     matches = match_lesions([lesion.moved(matrix) for lesion in old], new, before.moved(matrix), now)
     return replace(link, matrix=matrix.tolist(), matches=matches)
 

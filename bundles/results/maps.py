@@ -1,27 +1,33 @@
 """Heat maps as files that overlay their scan in a viewer."""
 
-from collections.abc import Iterator, Mapping
+import glob
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from bundles.core.grid import Volume
-from bundles.core.labels import REGIONS
+from bundles.core.regions import REGIONS
 from bundles.formats import nifti
 from bundles.formats.images import description_of
 from bundles.formats.stamp import MAPS_FOLDER
 from bundles.preparing.scan import Scan
 
-MAP_TITLES = {
-    **{f"gradcam_{region.lower()}": f"Grad-CAM {region}" for region in REGIONS},
+TITLES = {
     "attention": "Non-local attention",
     "etrans_before": "Before ETrans",
     "etrans_after": "After ETrans",
     "uncertainty": "Uncertainty",
-    **{f"probability_{region.lower()}": f"Probability of {region}" for region in REGIONS},
 }
+TITLES_BY_REGION = {"gradcam": "Grad-CAM", "probability": "Probability of"}
 DESCRIPTION = "bundles map"
 STEPS = 256  # float32 that is rounded to these compresses to a fraction of its size
+
+
+def map_title(name: str) -> str:
+    kind, _, region = name.partition("_")
+    return TITLES.get(name) or f"{TITLES_BY_REGION[kind]} {region.upper() if region.upper() in REGIONS else region}"
 
 
 def map_path(folder: Path, case: str, name: str) -> Path:
@@ -37,18 +43,17 @@ def encoded_maps(folder: Path, case: str, scan: Scan, maps: Mapping[str, np.ndar
     return files
 
 
-def foreign_maps(folder: Path, case: str) -> list[Path]:
-    return [path for path in _existing(folder, case) if not _is_ours(path)]
+def foreign_maps(folder: Path, case: str, names: Iterable[str]) -> list[Path]:
+    return [path for name in names if (path := map_path(folder, case, name)).exists() and not _name_in(path)]
 
 
 def remove_maps(folder: Path, case: str) -> None:
-    for path in filter(_is_ours, _existing(folder, case)):
-        path.unlink()
+    for path in (folder / MAPS_FOLDER).glob(f"{glob.escape(case)}_*.nii.gz"):
+        if (name := _name_in(path)) and path == map_path(folder, case, name):
+            path.unlink()
 
 
-def _existing(folder: Path, case: str) -> Iterator[Path]:
-    return filter(Path.exists, (map_path(folder, case, name) for name in MAP_TITLES))
-
-
-def _is_ours(path: Path) -> bool:
-    return description_of(path).startswith(DESCRIPTION)
+def _name_in(path: Path) -> str | None:
+    """Of a map that we wrote."""
+    match = re.match(rf"{DESCRIPTION} (\w+)", description_of(path))
+    return match and match[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import SCHEMES
+from bundles.core.labels import scheme_for, scheme_named
 from bundles.finding.case import Case
 from bundles.formats import nifti
 from bundles.formats.files import file_digest
@@ -24,20 +24,26 @@ NO_RECORD = "it was found without its record, so any warnings are lost"
 def encoded_mask(tissues: Volume, stamp: Stamp) -> tuple[bytes, Stamp]:
     """The file, numbered as `stamp` says, and the stamp with the file's checksum."""
     box, stored = bounding_box(tissues.data), np.zeros(tissues.grid.shape, np.uint8, order="F")
-    stored[box] = SCHEMES[stamp.scheme].from_tissues(tissues.data[box])
+    stored[box] = scheme_named(stamp.scheme).from_tissues(tissues.data[box], stamp.regions)
     stamp = replace(stamp, checksum=voxel_checksum(stored))
     return nifti.compressed(Volume(stored, tissues.grid), str(stamp)), stamp
 
 
 def measured(mask: MaskFacts, tissues: Volume) -> MaskFacts:
-    tumour, missing = tissues[bounding_box(tissues.data)], mask.origin.missing
-    lesions = measure_lesions(tumour, missing, mask.midline)
-    return replace(mask, measured=millilitres(tumour, missing) | {"lesions": len(lesions)}, lesions=lesions)
+    tumour, missing, regions = tissues[bounding_box(tissues.data)], mask.origin.missing, mask.origin.regions
+    lesions = measure_lesions(tumour, missing, mask.midline, regions)
+    return replace(mask, measured=millilitres(tumour, regions, missing) | {"lesions": len(lesions)}, lesions=lesions)
 
 
-def read_mask(path: Path, scheme: str | None = None) -> LabelMap:
-    """`scheme` is for a mask whose editor dropped the stamp."""
-    return read_label_map(Case(path.name, label=path), None, is_prediction=True, fallback=scheme)
+def encoded_reference(reference: LabelMap) -> bytes:
+    """With the regions that it shows."""
+    stamp = Stamp(scheme_for(reference.shown).name, 0, regions=reference.shown)
+    return encoded_mask(reference.as_shown().whole, stamp)[0]
+
+
+def read_mask(path: Path, origin: Stamp) -> LabelMap:
+    """By the regions of the mask that was written. Its numbering stands in, if an editor has dropped the stamp."""
+    return read_label_map(Case(path.name, label=path), None, origin.regions, is_prediction=True, fallback=origin.scheme)
 
 
 def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
@@ -49,7 +55,7 @@ def examined(path: Path, known: MaskFacts | None = None) -> MaskFacts | None:
             known = MaskFacts(str(stamp), "", {}, [*[SEEN_IN_TRAINING] * stamp.trained_on, NO_RECORD])
         if not known:
             return None
-        now = measured(known, read_mask(path, known.origin.scheme).tumour)
+        now = measured(known, read_mask(path, known.origin).tumour)
         now = replace(now, edited=checksum != known.origin.checksum, problem=None)
     except Refusal as refusal:
         if not known:

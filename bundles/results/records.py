@@ -2,11 +2,14 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bundles.core.errors import Refusal
+from bundles.core.regions import Regions
 from bundles.finding.discovery import can_name_a_file
 from bundles.formats.files import digest_of, read_json, write_json
 from bundles.formats.stamp import Stamp
@@ -42,9 +45,13 @@ class MaskFacts:
     patient: str | None = None  # a digest, as a table may give a name
     when: str | None = None
 
-    @property
+    @cached_property
     def origin(self) -> Stamp:
         return Stamp.parse(self.stamp) or Stamp("", 0)
+
+    @property
+    def assessed(self) -> list[str]:
+        return self.origin.regions.assessable(self.origin.missing)
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,11 @@ class Record:
 
     def satisfies(self, request: dict[str, str]) -> bool:
         return bool(self.mask and not self.refusal and request.items() <= self.mask.made_from.items())
+
+
+def regions_in(records: Iterable[Record]) -> Regions | None:
+    """All the masks of one folder show the same."""
+    return next((record.mask.origin.regions for record in records if record.mask), None)
 
 
 def file_stem(case: str) -> str:

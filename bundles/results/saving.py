@@ -9,6 +9,7 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
+from bundles.core.regions import REGIONS, Regions
 from bundles.core.sequences import CONTRAST
 from bundles.finding.case import Case
 from bundles.formats.dicom.series import DicomSeries
@@ -42,6 +43,7 @@ class CaseResult:
     confidence: float | None = None
     maps: Mapping[str, np.ndarray] = field(default_factory=dict)  # on the working grid
     reference: LabelMap | None = None
+    regions: Regions = REGIONS  # of the tissues, and of the reference
 
 
 Draw = Callable[[CaseResult, MaskFacts], Pictures]
@@ -51,7 +53,8 @@ def save_result(folder: OutputFolder, result: CaseResult, draw: Draw | None) -> 
     """The slow work is done first, so that other commands wait only while files are written."""
     case, scan, missing = result.case.id, result.scan, result.missing
     content, stamp = encoded_mask(
-        result.tissues, Stamp(result.scheme, 0, scan.fingerprint if scan else None, result.trained_on, missing)
+        result.tissues,
+        Stamp(result.scheme, 0, scan.fingerprint if scan else None, result.trained_on, missing, result.regions),
     )
     mask = MaskFacts(
         stamp=str(stamp),
@@ -65,11 +68,12 @@ def save_result(folder: OutputFolder, result: CaseResult, draw: Draw | None) -> 
     )
     mask, files = _with_views(folder, mask, result, draw)
     reference = result.reference
-    scores = CaseScores.of(case, result.tissues, reference, result.trained_on, missing) if reference else None
+    scores = CaseScores.of(case, result.tissues, reference, result.trained_on, mask.assessed) if reference else None
     files |= encoded_maps(folder.path, case, scan, result.maps) if scan else {}
 
     with folder.changing():
         earlier = folder.current(case)
+        folder.check_takes(result.regions)
         _check_replaceable(folder, result, earlier.mask)
         if earlier.mask and earlier.mask.edited:
             return _keep_mask(folder, result, earlier, draw)
@@ -138,7 +142,7 @@ def _with_seg(mask: MaskFacts, result: CaseResult) -> tuple[MaskFacts, bytes | N
     from bundles.formats.dicom.seg_writing import encoded_seg
 
     try:
-        seg = encoded_seg(result.tissues, series, mask.origin.missing != CONTRAST, mask.edited)
+        seg = encoded_seg(result.tissues, result.regions, series, mask.origin.missing != CONTRAST, mask.edited)
     except Refusal as refusal:
         warnings = dict.fromkeys([*mask.warnings, f"there is no DICOM SEG, because {refusal}"])
         return replace(mask, warnings=list(warnings)), None
@@ -162,7 +166,7 @@ def _check_replaceable(folder: OutputFolder, result: CaseResult, earlier: MaskFa
         objection = "is the mask of another scan"
     elif _dicom_anchor(case) and folder.seg_path(case.id).exists() and not folder.has_own_seg(case.id, earlier):
         path, objection = folder.seg_path(case.id), "is not a SEG as this command wrote it"
-    elif result.maps and (foreign := foreign_maps(folder.path, case.id)):
+    elif result.maps and (foreign := foreign_maps(folder.path, case.id, result.maps)):
         path, objection = foreign[0], "is not a map that this command wrote"
     if objection:
         name = path.relative_to(folder.path).as_posix()

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from bundles.core.regions import REGIONS
+from bundles.core.tissues import CAVITY
 from bundles.formats.stamp import VOLUMES_TABLE
 from bundles.formats.tables import check_replaceable, write_table
-from bundles.results.changes import CHANGE_COLUMNS, LESION_CHANGE_COLUMNS, change_rows, lesion_change_rows
-from bundles.results.measuring.volumes import MEASURED_COLUMNS
-from bundles.results.records import Record
+from bundles.results.changes import change_columns, change_rows, lesion_change_columns, lesion_change_rows
+from bundles.results.measuring.volumes import column_of, other_regions
+from bundles.results.records import Record, regions_in
 from bundles.scoring.sheet import SCORES_TABLE, write_scores
 
+MEASURED_COLUMNS = (*map(column_of, REGIONS), "lesions")
 VOLUME_COLUMNS = ("case", *MEASURED_COLUMNS, "warnings", "missing", "confidence")
 LESION_COLUMNS = (
     *("case", "lesion", "wt_ml", "tc_ml", "et_ml", "side", "x_mm", "y_mm", "z_mm"),
@@ -18,22 +21,30 @@ LESION_COLUMNS = (
 )
 LESIONS_TABLE, CHANGES_TABLE, LESION_CHANGES_TABLE = "lesions.csv", "changes.csv", "lesion_changes.csv"
 REFUSED_TABLE = "refused.csv"
-COLUMNS = {
-    VOLUMES_TABLE: VOLUME_COLUMNS,
-    LESIONS_TABLE: LESION_COLUMNS,
-    CHANGES_TABLE: CHANGE_COLUMNS,
-    LESION_CHANGES_TABLE: LESION_CHANGE_COLUMNS,
-    REFUSED_TABLE: ("case", "reason"),
-}
 
 
-def check_tables(folder: Path) -> None:
-    for name, columns in COLUMNS.items():
-        check_replaceable(folder / name, columns)
+def columns_for(records: Sequence[Record]) -> dict[str, tuple[str, ...]]:
+    """By table."""
+    others = other_regions(regions_in(records) or ())
+    in_lesions = [name for name in others if name != CAVITY]
+    return {
+        VOLUMES_TABLE: (*VOLUME_COLUMNS, *map(column_of, others)),
+        LESIONS_TABLE: (*LESION_COLUMNS, *map(column_of, in_lesions)),
+        CHANGES_TABLE: change_columns(others),
+        LESION_CHANGES_TABLE: lesion_change_columns(in_lesions),
+        REFUSED_TABLE: ("case", "reason"),
+    }
+
+
+def check_tables(folder: Path, *states: Sequence[Record]) -> None:
+    """Each table must have the columns that no records give, or that one of these sets of records does."""
+    choices = [columns_for(records) for records in ((), *states)]
+    for name in choices[0]:
+        check_replaceable(folder / name, *(columns[name] for columns in choices))
 
 
 def measurement_tables(folder: Path) -> str:
-    return ", ".join(name for name in COLUMNS if name != REFUSED_TABLE and (folder / name).exists())
+    return ", ".join(name for name in columns_for(()) if name != REFUSED_TABLE and (folder / name).exists())
 
 
 def lesion_rows(record: Record) -> list[dict[str, Any]]:
@@ -55,9 +66,9 @@ def volume_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
     ]
 
 
-def write_tables(folder: Path, records: Sequence[Record], had_scores: bool) -> None:
+def write_tables(folder: Path, records: Sequence[Record], before: Sequence[Record]) -> None:
     """A scores.csv that did not come from the records, such as a run's, is left alone."""
-    check_tables(folder)
+    check_tables(folder, before, records)
     rows = {
         VOLUMES_TABLE: volume_rows(records),
         LESIONS_TABLE: [row for record in records for row in lesion_rows(record)],
@@ -65,12 +76,12 @@ def write_tables(folder: Path, records: Sequence[Record], had_scores: bool) -> N
         LESION_CHANGES_TABLE: list(lesion_change_rows(records)),
         REFUSED_TABLE: [{"case": record.case, "reason": record.refusal} for record in records if record.refusal],
     }
-    for name, columns in COLUMNS.items():
+    for name, columns in columns_for(records).items():
         if rows[name] or name in (VOLUMES_TABLE, LESIONS_TABLE):
-            write_table(folder / name, columns, rows[name])
+            write_table(folder / name, columns, rows[name], replacing_any=True)
         else:
             (folder / name).unlink(missing_ok=True)
     if scores := [record.scores for record in records if record.scores]:
         write_scores(folder, scores)
-    elif had_scores:
+    elif any(record.scores for record in before):
         (folder / SCORES_TABLE).unlink(missing_ok=True)

@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bundles.core.errors import Refusal, about
+from bundles.core.labels import scheme_named
+from bundles.core.regions import REGIONS, Regions
 from bundles.finding.case import Case
 from bundles.finding.label_files import find_pairs
+from bundles.formats.images import description_of
+from bundles.formats.stamp import Stamp
 from bundles.preparing.label_content import NOT_THREE_TISSUES, check_shape
 from bundles.preparing.label_maps import LabelMap, read_label_map
 from bundles.scoring.numbering import Overlaps
@@ -30,23 +34,26 @@ def score_folders(
     labels: str | None = None,
     prediction_labels: str | None = None,
     check_swaps: bool = True,
+    regions: Regions | None = None,
 ) -> Scored:
     """A prediction that is absent or refused counts as missed. A numbering that the masks contradict stops all."""
     pairs, unpaired = find_pairs(predictions, references)
+    regions = regions or _regions_of([match for _, match in pairs if match], prediction_labels or labels)
     scored, schemes = Scored(), {}
     overlaps: dict[str, Overlaps] = defaultdict(Overlaps)
     for case, match in pairs:
         reference = prediction = None
         try:
             with about(f"Case {case.id}"):
-                reference = _read_reference(case, labels, check_swaps)
+                reference = _read_reference(case, labels, regions, check_swaps)
                 scored.references[case.id] = reference
                 prediction = match and _read_prediction(match, reference, labels, prediction_labels)
         except Refusal as refusal:
             scored.refusals.append(str(refusal))
         if reference and prediction:
-            known = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
-            scored.scores.append(CaseScores.of(case.id, prediction.whole, reference, *known))
+            trained_on, missing = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
+            assessed = prediction.shown.assessable(missing)
+            scored.scores.append(CaseScores.of(case.id, prediction.whole, reference, trained_on, assessed))
             scored.numberings.append(prediction.numbering)
             if check_swaps and not prediction.is_certain:
                 overlaps[prediction.numbering].add(prediction, reference)
@@ -67,16 +74,24 @@ def score_folders(
     return scored
 
 
-def _read_reference(case: Case, labels: str | None, check_swaps: bool) -> LabelMap:
-    reference = read_label_map(case, labels)
-    if check_swaps and not reference.is_certain and reference.stored.data.size:
+def _regions_of(predictions: list[Case], labels: str | None) -> Regions:
+    """Those that our masks name themselves. Another tool's have those of TC, WT and ET that their numbering tells."""
+    stamps = (Stamp.parse(description_of(case.label)) for case in predictions if isinstance(case.label, Path))
+    if stamp := next(filter(None, stamps), None):
+        return stamp.regions
+    return (scheme_named(labels).told(REGIONS) if labels else None) or REGIONS
+
+
+def _read_reference(case: Case, labels: str | None, regions: Regions, check_swaps: bool) -> LabelMap:
+    reference = read_label_map(case, labels, regions)
+    if check_swaps:
         with about(case.label):
-            check_shape(reference.stored, reference.scheme)
+            check_shape(reference)
     return reference
 
 
 def _read_prediction(case: Case, reference: LabelMap, labels: str | None, prediction_labels: str | None) -> LabelMap:
-    prediction = read_label_map(case, prediction_labels, is_prediction=True, fallback=labels)
+    prediction = read_label_map(case, prediction_labels, reference.regions, is_prediction=True, fallback=labels)
     if not prediction.grid.nests_with(reference.grid):
         raise Refusal(
             f"{case.label} does not line up with its reference: it has {prediction.grid}, and the reference "

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.grid import Grid, Volume, bounding_box
-from bundles.core.labels import REGIONS, regions_of
 from bundles.core.lesions import components, find_lesions
+from bundles.core.regions import REGIONS, Regions
 from bundles.scoring.surface import hd95
 
 METRIC_TITLES = {
@@ -23,13 +23,15 @@ METRICS = tuple(METRIC_TITLES)
 MISS_MM = 374.0  # the diagonal of a BraTS volume
 
 
-def score_case(prediction: Volume | None, reference: Volume, field: Grid) -> dict[str, dict[str, float]]:
+def score_case(
+    prediction: Volume | None, reference: Volume, field: Grid, regions: Regions = REGIONS
+) -> dict[str, dict[str, float]]:
     """Scores by region. The tissue maps may be cropped. `field` is the whole image, on the reference's lattice."""
     tumours = [volume[bounding_box(volume.data)] for volume in (prediction, reference) if volume and volume.data.any()]
     grid = field.around(*(tumour.grid for tumour in tumours)) if tumours else field[(slice(0, 1),) * 3]
     predicted = prediction.on(grid) if prediction else np.zeros(grid.shape, np.uint8)
     spacing = tuple(float(size) for size in field.spacing)
-    pairs = zip(REGIONS, regions_of(predicted), regions_of(reference.on(grid)), strict=True)
+    pairs = zip(regions, regions.masks(predicted), regions.masks(reference.on(grid)), strict=True)
     return {name: score_region(found, true, spacing, math.prod(field.shape)) for name, found, true in pairs}
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from bundles.core.errors import Refusal, about
-from bundles.core.labels import REGIONS
+from bundles.core.regions import REGIONS, TAKEN_NAMES
+from bundles.core.tissues import NAME
 from bundles.formats.tables import unescaped
 from bundles.scoring.metrics import METRICS
 
@@ -34,11 +35,13 @@ def read_scores(path: Path) -> pd.DataFrame:
                 f"the row of {table[table.isna().any(axis=1)].iat[0, 0]!s} is cut short. Copy the file again."
             )
         table = unescaped(table.set_axis(headings, axis=1)).map(str.strip)
-        table = table[(table != "").any(axis=1)].assign(region=lambda rows: rows["region"].str.upper()).set_index(KEYS)
+        table = (
+            table[(table != "").any(axis=1)].assign(region=lambda rows: rows["region"].map(_spelling)).set_index(KEYS)
+        )
         for case, region in table.index:
-            if region not in REGIONS or not case:
+            if region in TAKEN_NAMES or not NAME.fullmatch(region.lower()) or not case:
                 raise Refusal(
-                    f"a row is for case {case!r} and region {region!r}. The regions are {', '.join(REGIONS)}."
+                    f"a row is for case {case!r} and region {region!r}. Keep only rows of one case and region."
                 )
         if table.empty:
             raise Refusal("it has no rows. Score the masks again.")
@@ -47,6 +50,10 @@ def read_scores(path: Path) -> pd.DataFrame:
         return pd.DataFrame(
             {name: table[name].map(lambda cell, name=name: _score(cell, name)) for name in METRICS if name in headings}
         )
+
+
+def _spelling(region: str) -> str:
+    return region.upper() if region.upper() in REGIONS else region.lower()
 
 
 def _score(cell: str, metric: str) -> float:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 from bundles.core.grid import Volume
-from bundles.core.labels import assessable
 from bundles.formats.tables import write_table
 from bundles.preparing.label_maps import LabelMap
 from bundles.scoring.metrics import METRICS, score_case
@@ -35,12 +35,17 @@ class CaseScores:
         prediction: Volume | None,
         reference: LabelMap,
         trained_on: bool = False,
-        missing: str | None = None,
+        assessed: Container[str] | None = None,
     ) -> "CaseScores":
-        """No prediction scores as an empty one. A region that the `missing` sequence hides has no scores."""
+        """Both are tissue maps of the reference's regions. No prediction scores as an empty one.
+
+        A region has no scores unless the reference shows it, and the prediction has `assessed` it.
+        """
         field = reference.grid.around(reference.grid, prediction.grid) if prediction else reference.grid
-        scores = score_case(prediction, reference.tumour, field)
-        scores |= {name: dict.fromkeys(METRICS, math.nan) for name in scores if not assessable(name, missing)}
+        scores = score_case(prediction, reference.tumour, field, reference.regions.in_table_order)
+        for name in scores:
+            if name not in reference.shown or (assessed is not None and name not in assessed):
+                scores[name] = dict.fromkeys(METRICS, math.nan)
         return cls(case, scores, reference.numbering, prediction is None, trained_on)
 
 
@@ -60,12 +65,15 @@ def summarise_scores(cases: list[CaseScores], folder: Path) -> dict[str, float]:
     log_numbering("reference", [each.numbering for each in cases])
     if missed := [each.case for each in cases if each.missed]:
         logger.warning("No prediction, so counted as missed: %s", ", ".join(missed))
-    if hidden := table["case"][table["dice"].isna()].tolist():
-        logger.warning("ET is not assessable without T1c, so it is left out of the means for: %s", ", ".join(hidden))
+    for region, hidden in table[table["dice"].isna()].groupby("region", sort=False)["case"]:
+        cause = "without T1c or a label of it" if region == "ET" else "without a label of it"
+        logger.warning(
+            "%s is not assessable %s, so it is left out of the means for: %s", region, cause, ", ".join(hidden)
+        )
     if seen := [each.case for each in cases if each.trained_on]:
         logger.warning("The weights were trained on these patients, so their scores are too good: %s", ", ".join(seen))
 
-    means = table.groupby("region", sort=False)[list(METRICS)].mean().to_dict()
+    means = table.groupby("region", sort=False)[list(METRICS)].mean().dropna(how="all").to_dict()
     named = {f"{metric}_{region.lower()}": float(mean) for metric in METRICS for region, mean in means[metric].items()}
     return {"mean_dice": float(table["dice"].mean()), **named}
 

@@ -19,9 +19,8 @@ from monai.transforms import Compose
 from tqdm import tqdm
 
 from bundles.core.errors import ConfigRefusal, Refusal, refuse_all, working_on
-from bundles.core.labels import BACKGROUND, TISSUE_NAMES, regions_of
+from bundles.core.regions import Regions
 from bundles.finding.case import Case
-from bundles.finding.discovery import as_case
 from bundles.formats.files import digest_of, read_json, write_bytes, write_json
 from bundles.models.launch import Launch
 from bundles.preparing.reader import ScanReader
@@ -40,12 +39,13 @@ class CachedCase:
     stem: Path
     fingerprint: str
     warnings: tuple[str, ...]
+    present: tuple[str, ...]  # the regions that its label has voxels of
 
     def read(self, part: str) -> np.ndarray:
         """Maps a part without loading it.
 
-        "image" is (4, X, Y, Z), and "label" and "brain" are (X, Y, Z). "centres" is (tissue, n, 3) voxels of the brain
-        and then of each tissue that is there. "survey" is (3 + 4, n): voxels of the brain, and their intensities.
+        "image" is (S, X, Y, Z), and "label" and "brain" are (X, Y, Z). "centres" is (tissue, n, 3) voxels of the brain
+        and then of each tissue that is there. "survey" is (3 + S, n): voxels of the brain, and their intensities.
         "signature" recognises the brain in another scan.
         """
         return np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r")
@@ -60,7 +60,7 @@ class CaseCache:
 
     def prepare(self, items: Sequence[Case | Mapping[str, Any]], folder: Path) -> list[CachedCase]:
         """Reads and checks every case that is not cached yet, and refuses them together."""
-        cases = [as_case(item, self.reader.sequence_order) for item in items]
+        cases = [self.reader.case_of(item) for item in items]
         reasons = [f"Case {case.id}: {case.problem}" for case in cases if case.problem]
         if not reasons:
             definition = self.launch.digest("reader", "preprocessing")
@@ -83,11 +83,16 @@ class CaseCache:
             except Refusal as refusal:
                 return str(refusal)
         notes = read_json(stem.with_suffix(".json"))
-        return CachedCase(case, stem, notes["fingerprint"], tuple(notes["warnings"]))
+        return CachedCase(case, stem, notes["fingerprint"], tuple(notes["warnings"]), tuple(notes["present"]))
 
     def _preprocessed(self, case: Case, folder: Path) -> Any:
         scan = replace(self.reader, keep_in=folder).read(case, self.with_label)
-        item: Item = {"case": case, "scan": scan}
+        item: Item = {"case": case, "scan": scan, "regions": self.reader.predicted}
+        if scan.label and (hidden := [name for name in item["regions"] if name not in scan.label.shown]):
+            raise Refusal(
+                f"Case {case.id}: its label map, read as {scan.label.numbering}, does not show {' or '.join(hidden)}. "
+                f"To train on what it shows, add --regions {scan.label.shown}."
+            )
         if scan.label:  # only for steps that name it among their keys
             item["label"] = MetaTensor(scan.label.tumour.on(scan.grid)[None], torch.tensor(scan.grid.affine))
         with self._checking:
@@ -102,10 +107,11 @@ def _store(stem: Path, item: Item) -> None:
     label = scan.label.tumour.on(grid) if scan.label else np.zeros(grid.shape, np.uint8)
     random = np.random.default_rng(0)
     centres, brain = [], brain_of(item).any(axis=0)
-    for tissue in TISSUE_NAMES:
-        voxels = np.flatnonzero(brain if tissue == BACKGROUND else label == tissue)
+    for value in item["regions"].part_names:
+        voxels = np.flatnonzero(label == value if value else brain)
         if voxels.size:
             centres.append(np.transpose(np.unravel_index(random.choice(voxels, CENTRES_PER_TISSUE), label.shape)))
+    present = [name for name in item["regions"] if item["regions"].mask(name, label).any()]
     surveyed = np.unravel_index(random.choice(np.flatnonzero(brain), SURVEYED_VOXELS), brain.shape)
     survey = np.concatenate([surveyed, image[:, *surveyed]], dtype=np.float32)
     stored = torch.as_tensor(image).to(torch.float16 if np.abs(image).max() < FLOAT16_LIMIT else torch.float32).numpy()
@@ -115,14 +121,17 @@ def _store(stem: Path, item: Item) -> None:
         buffer = io.BytesIO()
         np.save(buffer, np.ascontiguousarray(array))
         write_bytes(stem.with_suffix(f".{part}.npy"), buffer.getbuffer())
-    write_json(stem.with_suffix(".json"), {"fingerprint": scan.fingerprint, "warnings": scan.warnings})
+    write_json(
+        stem.with_suffix(".json"), {"fingerprint": scan.fingerprint, "warnings": scan.warnings, "present": present}
+    )
 
 
 class CachedCases(torch.utils.data.Dataset[dict[str, Any]]):
-    """Whole cases: "image" (4, X, Y, Z) and "label" (3, X, Y, Z). The run fills `entries` when it starts."""
+    """Whole cases: "image" (S, X, Y, Z) and "label" (R, X, Y, Z). The run fills `entries` when it starts."""
 
     def __init__(self, data: Sequence[Case | Mapping[str, Any]], cache: CaseCache) -> None:
         self.data, self.cache = data, cache
+        self.sequences, self.regions = cache.reader.sequences, cache.reader.predicted
         self.entries: list[CachedCase] = []
 
     def __len__(self) -> int:
@@ -133,12 +142,12 @@ class CachedCases(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         entry = self.entries[index]
-        return as_tensors(entry.read("image"), entry.read("label"))
+        return as_tensors(entry.read("image"), entry.read("label"), self.regions) | {"regions": self.regions}
 
     def __getstate__(self) -> dict[str, Any]:
         """Loader workers need only the entries."""
         return vars(self) | {"data": (), "cache": None}
 
 
-def as_tensors(image: np.ndarray, tissues: np.ndarray) -> dict[str, torch.Tensor]:
-    return {"image": torch.from_numpy(np.array(image)).float(), "label": torch.from_numpy(regions_of(tissues))}
+def as_tensors(image: np.ndarray, tissues: np.ndarray, regions: Regions) -> dict[str, torch.Tensor]:
+    return {"image": torch.from_numpy(np.array(image)).float(), "label": torch.from_numpy(regions.masks(tissues))}

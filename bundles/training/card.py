@@ -1,26 +1,35 @@
 """The model card of a run."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
-from bundles.core.labels import REGIONS
-from bundles.core.sequences import SEQUENCES
+from bundles.core.labels import scheme_named
+from bundles.core.regions import Regions
+from bundles.core.tissues import name_of
 from bundles.models.config import Config
 from bundles.models.metadata import network_summary
+from bundles.models.task import Task
 from bundles.models.templates.recipes import recipe_for
 
 CARD_METRICS = {"dice": "Dice", "lesion_dice": "Lesion-wise Dice", "hd95": "HD95 (mm)"}
 
 
-def model_card(train: Config, split: Mapping[str, Any], scores: Mapping[str, float], notes: Sequence[str]) -> str:
+def model_card(
+    train: Config, output_labels: str, split: Mapping[str, Any], scores: Mapping[str, float], notes: Sequence[str]
+) -> str:
     warnings = "".join(f"\nWarning: {note}.\n" for note in notes)
-    recipe = recipe_for(train["network_def"])
+    recipe, task = recipe_for(train["network_def"]), Task.of(train)
+    numbering = {tissues: value for value, tissues in reversed([*scheme_named(output_labels).tissues_of.items()])}
+    values = ", ".join(f"{value} {name_of(tissues)}" for tissues, value in sorted(numbering.items(), key=itemgetter(1)))
     reference = f"\n## Reference\n\n{recipe.reference}\n" if recipe else ""
     return f"""\
 # {train["launch"]["bundle_id"]}
 
 {network_summary(train)} segments brain tumours in skull-stripped, co-registered MRI
-({", ".join(SEQUENCES)}). It is for research, and is not a medical device.
+({", ".join(task.sequences)}). It is for research, and is not a medical device.
+
+Its output channels are {", ".join(task.regions.spelled)}. Its masks are numbered {values}.
 
 From this folder:
 
@@ -34,18 +43,18 @@ The weights are subject to the terms of the data that they were trained on.
 {warnings}
 ## Scores
 
-{_score_table(scores, len(split["validation"]))}
+{_score_table(scores, task.regions, len(split["validation"]))}
 {reference}"""
 
 
-def _score_table(scores: Mapping[str, float], cases: int) -> str:
+def _score_table(scores: Mapping[str, float], regions: Regions, cases: int) -> str:
     if not scores:
         return "None: the run is not finished." if cases else "None: the run had no validation cases."
     rows = [
-        [f"Mean of {cases} validation case(s)", *REGIONS],
-        ["---"] * (len(REGIONS) + 1),
+        [f"Mean of {cases} validation case(s)", *regions],
+        ["---"] * (len(regions) + 1),
         *(
-            [title, *(f"{scores[f'{name}_{region.lower()}']:.3f}" for region in REGIONS)]
+            [title, *(f"{scores[f'{name}_{region.lower()}']:.3f}" for region in regions)]
             for name, title in CARD_METRICS.items()
         ),
     ]

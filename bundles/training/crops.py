@@ -25,7 +25,7 @@ class TumourCrops(CachedCases):
 
     `tumour_share` of them lie around a tumour voxel, with each tissue equally likely, and the rest around any
     brain voxel. Beside "image" and "label", `transform` is given the crop's "brain" mask, a "survey" of the whole
-    brain, and a "donor" of other tumours.
+    brain, a "donor" of other tumours, and the "sequences" and "regions" that the channels are.
     """
 
     def __init__(
@@ -46,11 +46,13 @@ class TumourCrops(CachedCases):
         random = np.random.default_rng([self.seed, SAMPLE, index])
         label = entry.read("label")
         start = self._start(entry.read("centres"), np.array(label.shape), random)
-        crop: dict[str, Any] = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start))
+        crop: dict[str, Any] = as_tensors(self._cut(entry.read("image"), start), self._cut(label, start), self.regions)
         aids = {
             "brain": torch.tensor(self._cut(entry.read("brain"), start))[None],
             "survey": self._survey(entry.read("survey"), np.array(label.shape), start),
             "donor": self._donor,
+            "sequences": self.sequences,
+            "regions": self.regions,
         }
         augmented: Any = self.transform.set_random_state(int(random.integers(2**32)))(crop | aids)
         return {key: convert_to_tensor(value, track_meta=False) for key, value in augmented.items() if key not in aids}
@@ -70,7 +72,7 @@ class TumourCrops(CachedCases):
             return None
         sides = zip(voxels.min(axis=0) - DONOR_MARGIN, voxels.max(axis=0) + DONOR_MARGIN + 1, strict=True)
         box = tuple(slice(max(low, 0), high) for low, high in sides)
-        return tuple(as_tensors(entry.read("image")[:, *box], entry.read("label")[box]).values())
+        return tuple(as_tensors(entry.read("image")[:, *box], entry.read("label")[box], self.regions).values())
 
     def _start(self, centres: np.ndarray, shape: np.ndarray, random: np.random.Generator) -> np.ndarray:
         brain, *tissues = centres

@@ -11,13 +11,14 @@ from filelock import FileLock, Timeout
 from ignite.engine import Events
 
 from bundles.core.errors import Refusal
+from bundles.core.regions import REGIONS
 from bundles.finding.case import LazyCases
 from bundles.finding.patients import describe_grouping
 from bundles.finding.split import Split, with_twins_joined
 from bundles.formats.files import PARTIAL_PATTERN, read_json, write_bytes, write_json
 from bundles.formats.quoting import quoted
 from bundles.models.config import references
-from bundles.models.layout import LOGGING_FILE, SPLIT_FILE
+from bundles.models.layout import LOGGING_FILE, SPLIT_FILE, TRAINING
 from bundles.models.scripts import script_files
 from bundles.models.templates.standard import LOGGING
 from bundles.runtime.processes import on_first_process, process_count, rank
@@ -52,6 +53,8 @@ class FolderKeeper(ABC):
         run.training.entries, run.validation.entries = entries[:count], entries[count:]
         if isinstance(run.training.data, LazyCases):  # the split is ours, and not one that the caller gave
             self._settle_split(entries)
+        if run.kind == TRAINING:
+            _check_regions_occur(run)
         on_first_process(run.check_same_cases if on_first_process(lambda: run.has_checkpoint) else self._begin)
         if rank() == 0:
             sizes = len(run.training), len(run.validation)
@@ -117,6 +120,16 @@ class FolderKeeper(ABC):
     @abstractmethod
     def _conclude(self, engine: Trainer) -> None:
         """Completes the finished run's files, and says what to do with it."""
+
+
+def _check_regions_occur(run: Run) -> None:
+    """A cohort may well have no enhancing tumour. A region that was asked for by name must be there."""
+    present = {name for entry in run.training.entries for name in entry.present}
+    if absent := [name for name in run.task.regions if name not in present and name not in REGIONS]:
+        raise Refusal(
+            f"no training case has any {' or '.join(absent)} in its label map, so it cannot be learned. "
+            "Check --regions, and that --labels gives it a value."
+        )
 
 
 def _print_settings(run: Run, engine: Trainer) -> None:

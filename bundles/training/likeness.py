@@ -8,6 +8,7 @@ from scipy import ndimage
 from bundles.preparing.agreement import halved
 from bundles.preparing.scan import Scan
 
+CLEAREST_FOLDS = ("T2", "T1c", "FLAIR")  # between patients they correlate alike, and a T1 somewhat more
 SIDES = (22, 28, 22)  # points across the brain
 REACH = 1.7  # in standard deviations of the brain's voxels along each axis. Its surface is at 2.2
 SAME_BRAIN = 0.55  # among 64 patients no pair has over 0.45, and two real visits of one have 0.80
@@ -15,8 +16,9 @@ SMALL_ML, SMALL_LENGTH = 300, 0.8  # a small brain has few folds and matches oth
 
 
 def signature(scan: Scan) -> np.ndarray:
-    """(2, n): the folds of the T2 as unit vectors, sampled along the scanner's axes and along the brain's own."""
-    brain, image = halved(scan.brain[2]) > 0.99, halved(scan.image[2])
+    """(2, n): the brain's folds as unit vectors, sampled along the scanner's axes and along the brain's own."""
+    channel = next((scan.sequences.index(name) for name in CLEAREST_FOLDS if scan.has(name)), 0)
+    brain, image = halved(scan.brain[channel]) > 0.99, halved(scan.image[channel])
     weight = brain.astype(np.float32)
     fine, coarse = (
         ndimage.gaussian_filter(image * weight, sigma) / (ndimage.gaussian_filter(weight, sigma) + 1e-3)

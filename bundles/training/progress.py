@@ -9,7 +9,6 @@ from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from bundles.core.labels import REGIONS
 from bundles.runtime.processes import rank
 from bundles.training.run import Run
 from bundles.training.trainer import Trainer
@@ -83,7 +82,7 @@ class Progress:
 
         line = f"Epoch {state.epoch}/{state.max_epochs}: {losses}, waited for data {waited:.0%}"
         if state.metrics:
-            regions = ", ".join(f"{name} {state.metrics[f'dice_{name.lower()}']:.3f}" for name in REGIONS)
+            regions = ", ".join(f"{name} {state.metrics[f'dice_{name.lower()}']:.3f}" for name in self.run.task.regions)
             line += f", validation Dice {state.metrics[KEY_METRIC]:.4f} ({regions})"
         self._bar.clear()
         logger.info("%s", line)

@@ -14,6 +14,7 @@ from bundles.models.layout import CHECKPOINT_FILE, FORMAT_VERSION, PRETRAINING, 
 from bundles.models.migrations.runs import read_record, upgrade
 from bundles.models.scripts import scripts_digest
 from bundles.models.stored import recipe_of
+from bundles.models.task import Task
 from bundles.models.templates.parts import START_DEFAULTS
 from bundles.runtime.processes import on_first_process, process_count
 from bundles.training.cache import CachedCases
@@ -41,6 +42,10 @@ class Run:
     @cached_property
     def path(self) -> Path:
         return on_first_process(lambda: given_or_timestamped(self.output_dir, "runs")).absolute()
+
+    @property
+    def task(self) -> Task:
+        return Task.of(self.launch.config)
 
     @property
     def has_checkpoint(self) -> bool:

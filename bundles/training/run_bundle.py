@@ -75,7 +75,10 @@ class RunKeeper(FolderKeeper):
         train = read_json(root / CONFIGS_FOLDER / "train.json")
         versions = {package: version(package).split("+")[0] for package in TESTED_VERSIONS}
         write_json(root / METADATA_FILE, metadata(train, versions, self._scores))
-        write_bytes(root / CARD_FILE, model_card(train, self.run.cases(), self._scores, self.run.notes).encode())
+        numbering = read_json(root / CONFIGS_FOLDER / "inference.json")["output_labels"]
+        write_bytes(
+            root / CARD_FILE, model_card(train, numbering, self.run.cases(), self._scores, self.run.notes).encode()
+        )
 
     def _finish(self, engine: Trainer) -> None:
         self._scores = validation_scores(self.run, self.run.path, self.run.path)

@@ -2,15 +2,26 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
 
 from bundles.core.errors import Refusal
-from bundles.models.layout import PRETRAINED_FILE, WEIGHTS_FILE
+from bundles.formats.files import read_json
+from bundles.models.layout import CONFIGS_FOLDER, PRETRAINED_FILE, WEIGHTS_FILE
 from bundles.models.levels import levels_of
 from bundles.models.provenance import bundle_of
-from bundles.models.weights import PRETRAINED_KEY, load_strictly, load_tensors, plain_weights
+from bundles.models.task import Task
+from bundles.models.weights import (
+    PRETRAINED_KEY,
+    describe_mismatch,
+    is_state_dict,
+    load_strictly,
+    load_tensors,
+    plain_weights,
+)
+from bundles.training.carrying import carried_over, what_changes
 from bundles.training.imagenet import load_swin_t, read_swin_t
 from bundles.training.optimiser import OUTPUT_LAYERS
 from bundles.training.run import Run
@@ -31,6 +42,8 @@ def seeded_network(network: torch.nn.Module, seed: int, device: torch.device | s
 
 class InitialWeights:
     """Loads `init_weights` or, failing that, `imagenet_weights`: completely or not at all.
+
+    Where the weights were trained on other sequences or regions, the channels are matched by name.
 
     With `restart_deepest`, the deepest level keeps its random weights in place of those of `init_weights`.
     """
@@ -72,6 +85,9 @@ class InitialWeights:
             )
         content, own = load_tensors(path), self.network.state_dict()
         weights, levels = plain_weights(content), levels_of(self.network)
+        source_task, task = self._task_of(path, weights), self.run.task
+        if differs := str(source_task) != str(task) and is_state_dict(weights):
+            weights = carried_over(self.network, weights, source_task, task)
         fresh = {
             name: each.clone() for name, each in own.items() if self.restart_deepest and levels.starts_afresh(name)
         }
@@ -82,7 +98,20 @@ class InitialWeights:
         else:
             load_strictly(self.network, weights, path)
             logger.info("Loaded all %d tensors from %s", len(weights), path)
+        if differs:
+            logger.info("%s", what_changes(source_task, task))
         if fresh:
             self.network.load_state_dict(fresh, strict=False)
             logger.info("Of those, the %d of the deepest level start afresh", len(fresh))
         self.run.started_from = bundle_of(path)
+
+    def _task_of(self, path: Path, weights: Any) -> Task:
+        """By the config beside the weights. A bare file is of the usual task, unless it fits this one alone."""
+        root, task = bundle_of(path), self.run.task
+        config = root / CONFIGS_FOLDER / "inference.json" if root else path.parent / CONFIGS_FOLDER / "pretrain.json"
+        if config.is_file():
+            found = Task.of(read_json(config))
+            return found if root else Task(found.sequences, task.regions)  # a pre-training has learned no regions
+        is_usual_size = (len(task.sequences), len(task.regions)) == (len(Task().sequences), len(Task().regions))
+        fits = is_state_dict(weights) and not describe_mismatch(self.network.state_dict(), weights)
+        return task if fits and not is_usual_size else Task()

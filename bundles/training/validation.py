@@ -7,7 +7,6 @@ from ignite.engine import Engine, Events
 from monai.handlers import ValidationHandler
 from monai.metrics import compute_dice
 
-from bundles.core.labels import REGIONS, regions_of, tissues_of
 from bundles.runtime.processes import gathered
 
 KEY_METRIC = "mean_dice"
@@ -45,12 +44,13 @@ class RegionDice:
     def _score(self, engine: Any) -> None:
         item = engine.state.output
         if "pred" in item:
-            nested = item["label"].new_tensor(regions_of(tissues_of((item["pred"] > 0).numpy())))
+            regions = item["regions"]
+            nested = item["label"].new_tensor(regions.masks(regions.painted((item["pred"] > 0).numpy())))
             dice = compute_dice(nested[None], item["label"][None], ignore_empty=False)
             self._scores.append((item["case"].id, dice[0].tolist()))
 
     def _finish(self, engine: Any) -> None:
         if scores := sorted(gathered(self._scores)):
-            means = np.mean([dice for _, dice in scores], axis=0)
-            by_region = {f"dice_{name.lower()}": float(mean) for name, mean in zip(REGIONS, means, strict=True)}
+            means, regions = np.mean([dice for _, dice in scores], axis=0), engine.data_loader.dataset.regions
+            by_region = {f"dice_{name.lower()}": float(mean) for name, mean in zip(regions, means, strict=True)}
             engine.state.metrics = {KEY_METRIC: float(means.mean()), **by_region}

@@ -9,14 +9,14 @@ from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
-from bundles.finding.discovery import as_case
 from bundles.preparing.reader import ScanReader
 
 
 class LoadScand(MapTransform):
     """Makes tensors of the item's "scan", on the working grid. An item of MONAI Label has a path, which `reader` reads.
 
-    Each key gets the (4, X, Y, Z) sequences, zero outside the brain. `brain_key` gets where each sequence shows brain.
+    Each key gets the (S, X, Y, Z) sequences in the reader's order, zero outside the brain. `brain_key` gets where each
+    shows brain, and "regions" says what the prediction's channels will be.
     """
 
     def __init__(
@@ -26,13 +26,16 @@ class LoadScand(MapTransform):
         self.brain_key, self.reader = brain_key, reader or ScanReader()
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        item: dict[Any, Any] = dict(data)
+        item: dict[Any, Any] = {"regions": self.reader.predicted, **data}
         if "scan" not in item:
-            item["case"] = as_case(item, self.reader.sequence_order)
+            item["case"] = self.reader.case_of(item)
             item["scan"] = self.reader.read(item["case"])
         scan = item["scan"]
         # MONAI Label places its result by these two.
         source = {"spatial_shape": np.array(scan.input_grid.shape), "original_affine": scan.input_grid.affine}
+        order = [scan.sequences.index(name) for name in self.reader.sequences]
         for key, channels in (dict.fromkeys(self.keys, scan.image) | {self.brain_key: scan.brain}).items():
-            item[key] = MetaTensor(torch.tensor(channels), meta=source | {"affine": torch.tensor(scan.grid.affine)})
+            item[key] = MetaTensor(
+                torch.from_numpy(channels[order]), meta=source | {"affine": torch.tensor(scan.grid.affine)}
+            )
         return item

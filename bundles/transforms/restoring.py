@@ -12,7 +12,9 @@ from monai.utils import convert_to_numpy
 
 from bundles.core.errors import ConfigRefusal, Refusal
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import ENHANCING, NECROSIS, REGIONS, assessable, tissues_of
+from bundles.core.regions import Regions
+from bundles.core.sequences import CONTRAST
+from bundles.core.tissues import ENHANCING, NECROSIS
 from bundles.preparing.scan import Scan
 from bundles.transforms.placement import check_placement, grid_of, moved
 
@@ -21,7 +23,7 @@ MAX_SHARE_CUT_OFF = 0.005  # of the brain. Resampling loses a little of its surf
 
 
 class UndoPreprocessingd(MapTransform):
-    """Brings (3, X, Y, Z) probabilities from the grid of the preprocessed image back to the scan's working grid.
+    """Brings (R, X, Y, Z) probabilities from the grid of the preprocessed image back to the scan's working grid.
 
     In an ensemble, this is where the members' probabilities are averaged.
 
@@ -37,14 +39,14 @@ class UndoPreprocessingd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         item, scan, grid = dict(data), data["scan"], grid_of(data[self.image_key])
         if not self._checked:
-            check_placement(self.transform, {"case": data["case"], "scan": scan})
+            check_placement(self.transform, {name: data[name] for name in ("case", "scan", "regions")})
             self._checked = True
         self._check_covers_brain(data)
         for key in self.keys:
             probabilities = convert_to_numpy(item[key], np.float32)
-            if probabilities.shape != (len(REGIONS), *grid.shape):
+            if probabilities.shape != (len(item["regions"]), *grid.shape):
                 raise ConfigRefusal(
-                    f"the prediction is {probabilities.shape}, but must be {', '.join(REGIONS)} on the image's "
+                    f"the prediction is {probabilities.shape}, but must be {item['regions']} on the image's "
                     f"{grid.shape}. Check network_def, inferer and the start of postprocessing."
                 )
             if probabilities.min() < 0 or probabilities.max() > 1:
@@ -66,22 +68,22 @@ class UndoPreprocessingd(MapTransform):
 
 
 class ToLabelMapd(MapTransform):
-    """Turns (3, X, Y, Z) probabilities on the working grid into (1, X, Y, Z) uint8 tissues on the input's grid.
+    """Turns (R, X, Y, Z) probabilities on the working grid into (1, X, Y, Z) uint8 tissues on the input's grid.
 
     Probabilities are resampled and then thresholded, because resampled labels have ragged edges.
     """
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self._label_map(data[key], data["scan"]) for key in self.keys}}
+        return {**data, **{key: self._label_map(data[key], data["scan"], data["regions"]) for key in self.keys}}
 
-    def _label_map(self, prediction: MetaTensor, scan: Scan) -> MetaTensor:
+    def _label_map(self, prediction: MetaTensor, scan: Scan, regions: Regions) -> MetaTensor:
         probabilities, grid = convert_to_numpy(prediction, np.float32), grid_of(prediction)
         tissues = np.zeros(scan.input_grid.shape, np.uint8)
         if (likely := probabilities.max(axis=0) > THRESHOLD).any():
             target = scan.input_grid.around(grid[bounding_box(likely, margin=1)])
-            tumour = tissues_of(moved(probabilities, grid, target) > THRESHOLD)
-            if not assessable("ET", scan.missing):
-                tumour[tumour == ENHANCING] = NECROSIS
+            tumour = regions.painted(moved(probabilities, grid, target) > THRESHOLD)
+            if scan.missing == CONTRAST and ENHANCING in regions.tissues:
+                tumour[tumour == regions.value_of(ENHANCING)] = regions.value_of(NECROSIS)
             tissues = Volume(tumour, target).on(scan.input_grid)
         return MetaTensor(torch.from_numpy(tissues)[None], torch.tensor(scan.input_grid.affine))
 

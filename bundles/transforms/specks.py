@@ -8,18 +8,15 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
 from bundles.core.grid import bounding_box
-from bundles.core.labels import REGIONS
 from bundles.core.lesions import components
 from bundles.transforms.restoring import THRESHOLD
 
-NESTED = ("WT", "TC", "ET")
-OUTSIDE_IN = [list(REGIONS).index(name) for name in NESTED]
 MINOR_SHARE = 0.1  # of a region's largest part
 NOTABLE_MM3 = 500
 
 
 class DropSpecksd(MapTransform):
-    """Zeroes parts of each region in (3, X, Y, Z) probabilities at 1 mm, along with the regions inside them.
+    """Zeroes parts of each region in (R, X, Y, Z) probabilities at 1 mm, along with the regions inside them.
 
     The largest part of the whole tumour always stays, so that a small tumour is not reported as none.
 
@@ -40,13 +37,16 @@ class DropSpecksd(MapTransform):
             likely = probabilities.max(axis=0) > THRESHOLD
             if likely.any() and (self.min_part_ml or self.min_part_probability):
                 tumour = probabilities[:, *bounding_box(likely)]
-                for depth, region in enumerate(NESTED):
-                    if (removed := self._drop(tumour, OUTSIDE_IN[depth:])) >= NOTABLE_MM3:
+                regions = item["regions"]
+                for region in sorted(regions, key=lambda name: -len(regions[name])):
+                    nest = [index for index, tissues in enumerate(regions.values()) if tissues <= regions[region]]
+                    is_outermost = not any(regions[region] < tissues for tissues in regions.values())
+                    if (removed := self._drop(tumour, nest, is_outermost and region != "cavity")) >= NOTABLE_MM3:
                         note = f"{removed / 1000:.1f} ml of {region}, in small or unsure parts, was left out"
                         item["scan"] = item["scan"].warned(note)
         return item
 
-    def _drop(self, probabilities: np.ndarray, nest: list[int]) -> int:
+    def _drop(self, probabilities: np.ndarray, nest: list[int], keeps_largest: bool) -> int:
         """`nest` is a region and those inside it. Returns how many voxels went."""
         region = probabilities[nest].max(axis=0)
         box = bounding_box(region > THRESHOLD)
@@ -60,7 +60,7 @@ class DropSpecksd(MapTransform):
         goes = (sizes < 1000 * self.min_part_ml) | (sizes < MINOR_SHARE * sizes.max()) & (
             means < self.min_part_probability
         )
-        if nest == OUTSIDE_IN:
+        if keeps_largest:
             goes[sizes.argmax()] = False
         gone = np.append(False, goes)[parts]
         for index in nest:

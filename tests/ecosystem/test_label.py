@@ -40,7 +40,7 @@ def label(tmp_path_factory):
     for case, kind in FORMATS.items():
         python("-m", "bundles", "studies", real_case(case), folder / "studies", "--format", kind, cwd=ROOT)
     python("-m", "bundles", "package", folder / "dist", cwd=ROOT)
-    edited = train_an_edited_bundle(folder)
+    own = train_an_edited_bundle(folder), tune_for_outlines(folder)
     python("-m", "monailabel.main", "apps", "--download", "--name", "monaibundle", "--output", "apps", cwd=folder)
     for archive in folder.glob("dist/*.zip"):
         shutil.unpack_archive(archive, folder / "apps/monaibundle/model")
@@ -49,7 +49,7 @@ def label(tmp_path_factory):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = f"start_server --app apps/monaibundle --studies studies --host 127.0.0.1 --port {port}"
-    command += f" --conf models {','.join([*BUNDLES, edited])} --conf zoo_source github --conf sam2 false"
+    command += f" --conf models {','.join([*BUNDLES, *own])} --conf zoo_source github --conf sam2 false"
     with (folder / "server.log").open("w") as log:
         environment = os.environ | {"HOME": str(folder)}  # for its caches
         arguments = [sys.executable, "-m", "monailabel.main", *command.split()]
@@ -87,6 +87,22 @@ def train_an_edited_bundle(folder):
     python("-m", "monai.bundle", "run", "training", *options, cwd=ROOT / TRAINED, PYTHONPATH=str(ROOT))
     python("-m", "bundles", "package", folder / "dist", folder / "edited", cwd=ROOT)
     return json.loads((folder / "edited/configs/metadata.json").read_text())["bundle_id"]
+
+
+def tune_for_outlines(folder):
+    """The whole tumour from a T1c and a FLAIR, by binary masks. Returns the name of its archive's folder."""
+    (lab := folder / "lab").mkdir()
+    for path in real_case().iterdir():
+        if "seg" in path.name:
+            nib.Nifti1Image(np.uint8(voxels(path) > 0), nib.load(path).affine).to_filename(lab / path.name)
+        elif "t1ce" in path.name or "flair" in path.name:
+            (lab / path.name).symlink_to(path)
+    task = "--sequences T1c,FLAIR --regions WT --labels whole_tumour --init_weights . --config_file configs/train.json"
+    options = [*task.split(), "--fold", "all", "--epochs", 1, "--steps_per_epoch", 2, "--roi_size", 64]
+    places = ["--dataset_dir", lab, "--output_dir", folder / "outlines"]
+    python("-m", "monai.bundle", "run", "training", *options, *places, cwd=ROOT / BUNDLES[1], PYTHONPATH=str(ROOT))
+    python("-m", "bundles", "package", folder / "dist", folder / "outlines", cwd=ROOT)
+    return json.loads((folder / "outlines/configs/metadata.json").read_text())["bundle_id"]
 
 
 def wait_for(condition):
@@ -159,6 +175,17 @@ def test_an_edited_bundle_is_served_as_it_segments(label, tmp_path):
     served = infer(label, root.name, case)
     np.testing.assert_array_equal(voxels(served), voxels(tmp_path / f"{case}.nii.gz"))
     assert_finds_the_tumour(served, real_case(case), least_dice=0.5)
+
+
+def test_a_run_of_another_task_is_served_with_its_own_labels(label, tmp_path):
+    """The study holds all four sequences, and the run takes its two."""
+    (root,), case = label.models.glob("swinvnetr_run_*"), CASES[0]
+    assert requests.get(f"{label.url}/info/").json()["models"][root.name]["labels"] == {"whole_tumour": 1}
+    python("-m", "bundles", "segment", label.folder / "lab", tmp_path, root, "--report", "false", cwd=ROOT)
+    served = infer(label, root.name, case)
+    assert set(np.unique(voxels(served))) == {0, 1}
+    np.testing.assert_array_equal(voxels(served), voxels(tmp_path / f"{case}.nii.gz"))
+    assert_finds_the_tumour(served, real_case(case), least_dice=0.75)
 
 
 def test_ranking_by_dropout_is_refused(label):

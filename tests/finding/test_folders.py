@@ -8,7 +8,7 @@ import pytest
 
 from bundles.core.errors import Refusal
 from bundles.finding.discovery import find_cases
-from bundles.finding.names import parse_name, parse_order
+from bundles.finding.names import parse_name
 from bundles.preparing.reading import read_scan
 from tests.support import NAMES_2021, assert_is_phantom, only_scan, phantom, renumbered, save, save_case
 
@@ -145,7 +145,7 @@ def test_decathlon_takes_order_and_labels_from_dataset_json(tmp_path):
     assert_is_phantom(only_scan(tmp_path / "imagesTs"), 1)
     assert_is_phantom(only_scan(tmp_path / "imagesTs/BRATS_500.nii.gz"), 1)
     with pytest.raises(Refusal, match=r"--sequence_order is T1c,T1,T2,FLAIR, but .*dataset.json says FLAIR,T1,T1c,T2"):
-        only_scan(tmp_path / "imagesTs", parse_order("t1ce,t1,t2,flair"))
+        only_scan(tmp_path / "imagesTs", "t1ce,t1,t2,flair")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_an_undeclared_order_is_never_guessed(tmp_path, stacked):
         save_case(tmp_path, "case", image, names=("_0000", "_0001", "_0002", "_0003"))
     with pytest.raises(Refusal, match=r"Case case.*case_000.*--sequence_order"):
         only_scan(tmp_path)
-    assert_is_phantom(only_scan(tmp_path, parse_order("flair,T1,t1gd,T2w")))
+    assert_is_phantom(only_scan(tmp_path, "flair,T1,t1gd,T2w"))
 
 
 def test_a_missing_or_doubled_sequence_is_named(tmp_path):

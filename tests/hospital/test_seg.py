@@ -15,6 +15,7 @@ import pytest
 from bundles.__main__ import main
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
+from bundles.core.regions import REGIONS, Regions
 from bundles.finding.case import Case
 from bundles.finding.discovery import find_cases
 from bundles.finding.series.exports import visits_under
@@ -54,7 +55,7 @@ def seg_and_mask(request, segmented, tmp_path):
     (visit,), _ = visits_under(from_environment("SCANS_DIR") / "dicom" / request.param / "in")
     image = read_image(series := visit.series[0].source)
     mask = Volume(np.digitize(image.data[..., 0], np.percentile(image.data, [85, 90, 95])).astype(np.uint8), image.grid)
-    (path := tmp_path / "seg.dcm").write_bytes(encoded_seg(mask, series))
+    (path := tmp_path / "seg.dcm").write_bytes(encoded_seg(mask, REGIONS, series))
     return path, mask
 
 
@@ -91,6 +92,26 @@ def test_it_comes_back_voxel_for_voxel_through_dcmqi_and_through_our_reader(seg_
     np.testing.assert_array_equal(read_label_map(Case("a", label=path), None).tumour.on(mask.grid), mask.data)
 
 
+@pytest.mark.parametrize(
+    ("names", "has_contrast", "values", "labels"),
+    [
+        ("WT", True, [1], ["whole tumour"]),
+        ("TC,WT,ET,cavity", False, [1, 2, 4], ["tumour core", "edema", "cavity"]),
+        ("WT,cyst", True, [1, 2], ["whole tumour", "cyst"]),
+    ],
+)
+def test_other_regions_are_named_and_come_back(segmented, tmp_path, names, has_contrast, values, labels):
+    regions, series = Regions.named(names), find_cases(segmented[0])[0].sources[0][0]
+    image = read_image(series)
+    levels = np.digitize(image.data[..., 0], np.percentile(image.data, [85, 90, 95][: len(values)]))
+    mask = Volume(np.array([0, *values], np.uint8)[levels], image.grid)
+    (path := tmp_path / "seg.dcm").write_bytes(encoded_seg(mask, regions, series, has_contrast))
+    assert [each.SegmentLabel for each in pydicom.dcmread(path).SegmentSequence] == labels
+    label = read_label_map(Case("a", label=path), None, regions)
+    np.testing.assert_array_equal(label.tumour.on(mask.grid), mask.data)
+    assert list(label.shown) == [name for name in regions if has_contrast or name != "ET"]
+
+
 def test_a_real_orthanc_files_it_under_the_patients_study(segmented, tmp_path):
     data, output = segmented
     files = next((data / "first/SE9").iterdir()), next(output.glob("dicom/*.dcm"))
@@ -118,7 +139,7 @@ def test_someone_elses_seg_in_the_export_is_the_reference_and_ours_is_not(traine
     volumes = phantom_volumes()
     write_visit(data := tmp_path / "data", volumes)
     tissues = Volume(np.pad(phantom(9)[1], [(2, 2), (0, 0), (4, 4)]), volumes["T1c"].grid)
-    (data / "SEG").write_bytes(encoded_seg(tissues, find_cases(data)[0].sources[0][0]))
+    (data / "SEG").write_bytes(encoded_seg(tissues, REGIONS, find_cases(data)[0].sources[0][0]))
     assert find_cases(data)[0].label is None
     seg = pydicom.dcmread(data / "SEG")
     seg.update({"ManufacturerModelName": "a viewer", "StudyDate": "20250101", "StudyInstanceUID": "1.2.99"})

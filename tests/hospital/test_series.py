@@ -299,3 +299,19 @@ def test_without_the_extra_one_line_names_it(export, tmp_path):
     script = "import sys; sys.modules['pydicom'] = None; import bundles.__main__ as m; m.main()"
     result = python("-c", script, "check", export, cwd=tmp_path)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and 'pip install ".[raw]"' in result.stderr
+
+
+class TestOtherSequences:
+    def test_a_subset_needs_no_others_and_an_own_one_is_known_by_its_name(self, tmp_path):
+        write_visit(tmp_path, changes={"T2": None})
+        write_series(tmp_path / "a", VOLUMES["T2"], SeriesNumber=30, SeriesDescription="ep2d_diff_TRACEW")
+        write_series(tmp_path / "b", VOLUMES["T2"], SeriesNumber=31, SeriesDescription="ep2d_diff_ADC")
+        (case,) = find_cases(tmp_path, sequences=("ADC", "FLAIR", "T1c"))
+        assert (case.problem, case.sequences, numbers(case)) == (None, ("T1c", "FLAIR", "ADC"), [9, 5, 31])
+        assert "ADC is series 31 (ep2d_diff_ADC), by its name" in case.notes and len(case.notes) == 3
+
+    def test_a_t1c_that_only_its_voxels_could_prove_is_not_guessed(self, tmp_path):
+        plain = {"SeriesDescription": "T1", "ContrastBolusAgent": ""}
+        write_visit(tmp_path, changes={"T1c": plain, "T1": plain})
+        assert "no header tells which of" in find_cases(tmp_path, sequences=("T1c", "FLAIR"))[0].problem
+        assert not find_cases(tmp_path, sequences=("T2", "FLAIR"))[0].problem

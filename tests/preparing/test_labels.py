@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from bundles.core.errors import Refusal
-from bundles.core.labels import REGIONS, SCHEMES, regions_of, tissues_of
+from bundles.core.labels import SCHEMES
+from bundles.core.regions import REGIONS
 from bundles.formats.stamp import Stamp, voxel_checksum
 from tests.support import (
     LPS,
@@ -71,7 +72,7 @@ def test_doubt_and_contradiction_are_refused(tmp_path, case, values, labels, mes
 def test_a_resection_cavity_is_in_no_region(tmp_path, case, values):
     scan = read(tmp_path, case, values)
     tissues = phantom()[1]
-    assert regions_of(scan.label.tumour.data)[list(REGIONS).index("WT")].sum() == (tissues > 1).sum()
+    assert REGIONS.masks(scan.label.tumour.data)[list(REGIONS).index("WT")].sum() == (tissues > 1).sum()
 
 
 def test_our_stamp_outranks_the_option_while_it_fits_the_voxels(tmp_path):
@@ -97,13 +98,13 @@ def test_interpolated_labels_are_refused(tmp_path):
 
 def test_regions_nest_and_survive_every_scheme():
     tissues = np.arange(4, dtype=np.uint8).reshape(4, 1, 1)
-    assert dict(zip(REGIONS, regions_of(tissues)[..., 0, 0].tolist(), strict=True)) == {
+    assert dict(zip(REGIONS, REGIONS.masks(tissues)[..., 0, 0].tolist(), strict=True)) == {
         "TC": [False, True, False, True],
         "WT": [False, True, True, True],
         "ET": [False, False, False, True],
     }
-    assert (tissues_of(regions_of(tissues)) == tissues).all()
-    assert {name: scheme.from_tissues(tissues).ravel().tolist() for name, scheme in SCHEMES.items()} == {
+    assert (REGIONS.painted(REGIONS.masks(tissues)) == tissues).all()
+    assert {name: scheme.from_tissues(tissues, REGIONS).ravel().tolist() for name, scheme in SCHEMES.items()} == {
         "brats2021": [0, 1, 2, 4],
         "brats2023": [0, 1, 2, 3],
         "brats2024": [0, 1, 2, 3],

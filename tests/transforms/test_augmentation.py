@@ -5,7 +5,8 @@ from monai.transforms import Compose
 
 import bundles
 from bundles.core.intensity import centre_and_spread
-from bundles.core.labels import regions_of
+from bundles.core.regions import REGIONS
+from bundles.core.sequences import SEQUENCES
 from bundles.core.slices import thick_slices
 from bundles.transforms.augmentation.signal import Survey
 from tests.support import phantom
@@ -29,10 +30,12 @@ def crop_of(box=np.s_[:, :, :], method="robust"):
     other_image, other_tissues = phantom(1)
     return {
         "image": torch.tensor(image[:, *box]),
-        "label": torch.tensor(regions_of(TISSUES[box])),
+        "label": torch.tensor(REGIONS.masks(TISSUES[box])),
         "brain": torch.tensor(BRAIN[box])[None],
         "survey": Survey(image[:, BRAIN], places, [line[side] for line, side in zip(lines, box, strict=True)]),
-        "donor": lambda _: (torch.tensor(normalised(other_image)), torch.tensor(regions_of(other_tissues))),
+        "donor": lambda _: (torch.tensor(normalised(other_image)), torch.tensor(REGIONS.masks(other_tissues))),
+        "sequences": SEQUENCES,
+        "regions": REGIONS,
     }
 
 
@@ -83,7 +86,7 @@ def test_a_blurred_brain_is_normalised_by_its_own_smaller_spread(seed):
 
 
 def test_a_core_that_loses_its_enhancement_is_labelled_so():
-    crop, label = as_signal(crop_of(), bundles.RandNonEnhancingd(KEYS, 1)), regions_of(TISSUES)
+    crop, label = as_signal(crop_of(), bundles.RandNonEnhancingd(KEYS, 1)), REGIONS.masks(TISSUES)
     assert crop["image"][0][TISSUES == 3].mean() < 0.5 < 2 < crop_of()["image"][0][TISSUES == 3].mean()
     np.testing.assert_array_equal(crop["label"], [label[0], label[1], 0 * label[2]])
 

@@ -43,6 +43,8 @@ def test_the_benchmark_gives_each_time_as_a_share_of_the_baselines(capsys):
         " ".join(words[:-3]): words[-3:] for line in capsys.readouterr().out.splitlines()[4:] if (words := line.split())
     }
     assert {name.split(",")[0] for name in rows} == {"SwinBTS", "SwinVNETR", "SegResNet"}
-    for seconds, gigabytes, share in rows.values():
-        assert float(share) == pytest.approx(float(seconds) / float(rows["SegResNet"][0]), abs=0.02)
-        assert 0.2 < float(gigabytes) < 4
+    baseline, rounding = float(rows["SegResNet"][0]), 0.0005
+    for seconds, gigabytes, share in (map(float, row) for row in rows.values()):
+        assert (seconds - rounding) / (baseline + rounding) - rounding <= share
+        assert share <= (seconds + rounding) / (baseline - rounding) + rounding
+        assert 0.2 < gigabytes < 4

@@ -11,7 +11,7 @@ import torch
 from monai.bundle import ConfigParser, load, verify_metadata, verify_net_in_out
 
 from bundles.authoring.configs import write_shipped
-from bundles.core.labels import TISSUE_NAMES
+from bundles.core.regions import REGIONS
 from bundles.models.templates.recipes import RECIPES
 from tests.support import (
     BUNDLES,
@@ -86,7 +86,7 @@ def test_metadata_names_what_is_read_and_saved(bundle):
     formats = json.loads((ROOT / bundle / "configs/metadata.json").read_text())["network_data_format"]
     assert list(formats["inputs"]["image"]["channel_def"].values()) == ["T1c", "T1", "T2", "FLAIR"]
     tissues = {"0": "background", "1": "necrosis", "2": "edema", "3": "enhancing"}
-    assert formats["outputs"]["pred"]["channel_def"] == tissues == {str(k): v for k, v in TISSUE_NAMES.items()}
+    assert formats["outputs"]["pred"]["channel_def"] == tissues == {str(k): v for k, v in REGIONS.part_names.items()}
 
 
 @pytest.mark.parametrize("kind", ["train", "inference"])

@@ -10,7 +10,7 @@ import torch
 
 import bundles
 from bundles.__main__ import main
-from bundles.core.labels import regions_of
+from bundles.core.regions import REGIONS
 from bundles.finding.discovery import find_cases
 from tests.support import (
     BUNDLES,
@@ -40,7 +40,7 @@ def segment_with_the_reference(run, dataset, output, **settings):
         run, "inference.json", "evaluate.json", dataset_dir=str(dataset), output_dir=str(output), **settings
     )
     scan = made.dataset[0]["scan"]
-    logits = torch.from_numpy(regions_of(scan.label.tumour.on(scan.grid))) * 20.0 - 10
+    logits = torch.from_numpy(REGIONS.masks(scan.label.tumour.on(scan.grid))) * 20.0 - 10
     made.evaluator.members[0].inferer = lambda image, network: logits[None]
     made.run()
     return nib.load(next(output.glob("*.nii.gz")))

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from bundles.core.errors import Refusal
 from bundles.core.extras import needing_raw_extra
-from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
-from bundles.finding.binding import WITH_THREE
+from bundles.core.sequences import CONTRAST, PLAIN
 from bundles.finding.case import Case, Origin
 from bundles.finding.series.choice import Series, choose
 from bundles.finding.series.visit import Visit
+from bundles.finding.wanted import WITHOUT_IT, Wanted
 from bundles.formats.dicom.files import DicomFile
 
 MOST_SERIES_NAMED = 30
@@ -22,31 +22,37 @@ def dicom_visits(files: Sequence[DicomFile]) -> list[Visit]:
     return visits_in(files)
 
 
-def case_of_series(case: str, series: Sequence[Series], ordered: Mapping[str, Series] | None = None) -> Case:
-    choice = choose(series, ordered)
+def case_of_series(
+    case: str, series: Sequence[Series], wanted: Wanted, ordered: Mapping[str, Series] | None = None
+) -> Case:
+    choice = choose(series, wanted.sequences, ordered)
     verdicts = tuple(
         (each.name, choice.verdicts[each]) for each in sorted(choice.verdicts, key=lambda each: each.number or 0)
     )
-    found = Case(case, notes=tuple(choice.notes), verdicts=verdicts)
-    missing = [sequence for sequence in SEQUENCES if sequence not in choice.chosen]
+    found = Case(case, wanted=wanted.sequences, notes=tuple(choice.notes), verdicts=verdicts)
+    missing = [sequence for sequence in wanted.sequences if sequence not in choice.chosen]
     listed = "; ".join(f"{name}: {verdict}" for name, verdict in verdicts[:MOST_SERIES_NAMED])
     lacking = f"it has no {' or '.join(missing)} among its series ({listed}). {OVERRULE}"
-    if len(missing) > 1:
+    if wanted.lacks_too_many(missing):
         return replace(found, problem=lacking)
     found = replace(
-        found, sources=tuple((choice.chosen[name].source, None) for name in SEQUENCES if name not in missing)
+        found, sources=tuple((choice.chosen[name].source, None) for name in wanted.sequences if name not in missing)
     )
-    if choice.by_order_alone and {CONTRAST, PLAIN} <= choice.chosen.keys():
-        candidates = " and ".join(choice.chosen[name].name for name in (PLAIN, CONTRAST))
+    if choice.in_doubt and (compared := {CONTRAST, PLAIN} & choice.chosen.keys()):
+        candidates = " and ".join(each.name for each in choice.in_doubt)
+        if len(compared) == 1:  # the voxels of one cannot settle it
+            return replace(
+                found, problem=f"no header tells which of {candidates} follows the contrast agent. {OVERRULE}"
+            )
         doubt = f"neither the headers nor the voxels tell which of {candidates} follows the contrast agent. {OVERRULE}"
         found = replace(found, contrast_in_doubt=doubt)
-    return replace(found, missing=missing[0], problem=f"{lacking} {WITH_THREE}") if missing else found
+    return replace(found, missing=missing[0], problem=f"{lacking} {WITHOUT_IT}") if missing else found
 
 
-def case_of_visit(visit: Visit, named: Mapping[str, str] | None = None) -> Case:
+def case_of_visit(visit: Visit, wanted: Wanted, named: Mapping[str, str] | None = None) -> Case:
     """`named` gives sequences their series, by number or UID."""
     ordered = {sequence: series_named(visit.series, name) for sequence, name in (named or {}).items()}
-    case = case_of_series(visit.id, visit.series, ordered)
+    case = case_of_series(visit.id, visit.series, wanted, ordered)
     numbers = {each.source: _short_name(visit.series, each) for each in visit.series}
     chosen = tuple((name, numbers[source]) for name, (source, _) in zip(case.sequences, case.sources, strict=False))
     labels = visit.segmentations

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from bundles.core.protocol import Protocol
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
+from bundles.finding.names import own_word
 from bundles.finding.series.weighting import weighting_of
 from bundles.formats.images import Source
 
@@ -42,31 +43,50 @@ class Choice:
     chosen: dict[str, Series] = field(default_factory=dict)  # by sequence
     verdicts: dict[Series, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    by_order_alone: bool = False  # nothing but their order tells the T1c from the T1
+    in_doubt: tuple[Series, ...] = ()  # the T1 and the T1c, if nothing but their order tells them apart
 
 
-def choose(visit: Sequence[Series], ordered: Mapping[str, Series] | None = None) -> Choice:
+def choose(
+    visit: Sequence[Series], sequences: Sequence[str] = SEQUENCES, ordered: Mapping[str, Series] | None = None
+) -> Choice:
     """`ordered` are the series that the user has named."""
     ordered, choice = ordered or {}, Choice()
-    found: dict[str, list[Series]] = {sequence: [] for sequence in SEQUENCES}
+    found: dict[str, list[Series]] = {sequence: [] for sequence in (*SEQUENCES, *sequences)}
     said: dict[Series, bool | None] = {}
     for series in sorted(visit, key=lambda series: series.order):
         if series in ordered.values():
             continue
         described = weighting_of(series.protocol)
-        if objection := series.fault or described.objection or _shape_objection(series):
+        own = _own_sequence(series.protocol, sequences)
+        if objection := series.fault or (not own and described.objection) or _shape_objection(series):
             choice.verdicts[series] = f"set aside: {objection}"
+        elif own:
+            found[own].append(series)
         elif described.weighting == PLAIN:
             said[series] = described.has_agent
         elif described.weighting:
             found[described.weighting].append(series)
     said |= {ordered[name]: name == CONTRAST for name in (CONTRAST, PLAIN) if name in ordered}
-    evidence, choice.by_order_alone = _tell_contrast(said)
+    evidence, by_order_alone = _tell_contrast(said)
     for series, (has_agent, _) in evidence.items():
         found[CONTRAST if has_agent else PLAIN].append(series)
     for sequence, candidates in found.items():
         _take_best(choice, sequence, candidates, ordered.get(sequence), {s: why for s, (_, why) in evidence.items()})
+    if by_order_alone and {CONTRAST, PLAIN} <= choice.chosen.keys():
+        choice.in_doubt = choice.chosen[PLAIN], choice.chosen[CONTRAST]
+    for sequence in [name for name in choice.chosen if name not in sequences]:
+        choice.verdicts[choice.chosen.pop(sequence)] = f"set aside: a {sequence}, which is not needed"
+    choice.notes = [
+        f"{name} is {each.name},{choice.verdicts[each].partition(',')[2]}" for name, each in choice.chosen.items()
+    ]
     return choice
+
+
+def _own_sequence(protocol: Protocol, sequences: Sequence[str]) -> str | None:
+    """A sequence of the user's own is known by its name, in the description or the image type."""
+    text = " ".join([protocol.description, *protocol.image_type])
+    named = [name for name in sequences if name not in SEQUENCES and own_word(name).search(text)]
+    return max(named, key=lambda name: max(match.end() for match in own_word(name).finditer(text)), default=None)
 
 
 def _shape_objection(series: Series) -> str | None:
@@ -112,11 +132,11 @@ def _take_best(
     ranked = sorted(candidates, key=_rank, reverse=True)
     if (best := ordered or next(iter(ranked), None)) is None:
         return
-    why = "as the table says" if ordered else evidence.get(best, "by its timing and description")
+    sign = "by its timing and description" if sequence in SEQUENCES else "by its name"
+    why = "as the table says" if ordered else evidence.get(best, sign)
     others = [series for series in ranked if series is not best]
     if others and not ordered:
         ranks = zip(RULE, _rank(best), _rank(others[0]), strict=True)
         why += f". It is the best of {len(ranked)}: {next((rule for rule, a, b in ranks if a != b), RULE[-1])}"
     choice.chosen[sequence] = best
     choice.verdicts |= {best: f"{sequence}, {why}"} | dict.fromkeys(others, f"set aside: another {sequence} was taken")
-    choice.notes.append(f"{sequence} is {best.name}, {why}")

@@ -10,6 +10,7 @@ from bundles.finding.case import Case
 from bundles.finding.series.cases import case_of_visit, dicom_visits, series_named
 from bundles.finding.series.visit import Visit
 from bundles.finding.walking import files_under
+from bundles.finding.wanted import Wanted
 from bundles.formats.dicom.files import DicomFile, check_count, may_be_dicom, members_of, opened, starts_as_dicom
 from bundles.formats.files import digest_of
 
@@ -52,7 +53,7 @@ def _visits(files: Sequence[DicomFile]) -> list[Visit]:
     return dicom_visits(files) if has_dicom else []
 
 
-def dicom_cases(path: Path, converted: Iterable[Path] = ()) -> list[Case]:
+def dicom_cases(path: Path, wanted: Wanted, converted: Iterable[Path] = ()) -> list[Case]:
     """A visit with no MRI, such as the CT of another day, is no case, unless there is nothing else."""
     visits, unreadable = visits_under(path, converted)
     with_mri = [
@@ -60,7 +61,7 @@ def dicom_cases(path: Path, converted: Iterable[Path] = ()) -> list[Case]:
     ]
     if with_mri and len(with_mri) < len(visits):
         logger.info("Ignored %d DICOM visit(s) with no MRI", len(visits) - len(with_mri))
-    return [*map(case_of_visit, with_mri or visits), *unreadable]
+    return [*(case_of_visit(visit, wanted) for visit in with_mri or visits), *unreadable]
 
 
 def case_in_row(
@@ -69,6 +70,7 @@ def case_in_row(
     cells: Mapping[str, str | Path],
     label: str | Path | None,
     visits_at: Callable[[Path], list[Visit]],
+    wanted: Wanted,
 ) -> Case:
     """A row of a table. Each of `cells` is a series of `export`, by number or UID, or the folder of one series."""
     try:
@@ -77,7 +79,7 @@ def case_in_row(
         else:
             named = {name: str(cell) for name, cell in cells.items()}
             visit = _only_visit(case, visits_at(export), named)
-        found = replace(case_of_visit(visit, named), id=case)
+        found = replace(case_of_visit(visit, wanted, named), id=case)
         source = label if isinstance(label, Path) or label is None else series_named(visit.series, label).source
     except Refusal as refusal:
         return Case(case, problem=str(refusal))

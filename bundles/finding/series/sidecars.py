@@ -16,6 +16,7 @@ from bundles.finding.patients import identify
 from bundles.finding.series.cases import case_of_series
 from bundles.finding.series.choice import Series
 from bundles.finding.series.weighting import weighting_of
+from bundles.finding.wanted import Wanted
 from bundles.formats.files import read_json
 from bundles.formats.images import image_stem, read_header
 
@@ -23,7 +24,7 @@ FAMILIES = {"SE": "spin", "GR": "gradient"}
 
 
 def rebound_by_sidecars(
-    root: Path, named: Sequence[tuple[Exam, Case]], unnamed: Sequence[Path]
+    root: Path, named: Sequence[tuple[Exam, Case]], unnamed: Sequence[Path], wanted: Wanted
 ) -> tuple[list[Case], list[Path]]:
     """The cases that names gave, unless a folder's sidecars know better, and the images that are still unused."""
     by_folder: dict[Path, list[tuple[Exam, Case]]] = {path.parent: [] for path in unnamed}
@@ -34,7 +35,7 @@ def rebound_by_sidecars(
         images = [path for exam, _ in own for role, paths in exam.files.items() if role != LABEL for path in paths]
         series = series_with_sidecars([*images, *spare.get(folder, [])])
         case_id, patient = _identify(root, folder, own)
-        by_sidecars = case_of_series(case_id, series) if len(series) >= len(SEQUENCES) - 1 else None
+        by_sidecars = case_of_series(case_id, series, wanted) if len(series) >= len(wanted.sequences) - 1 else None
         if by_sidecars is None or not by_sidecars.sources or any(_holds(case, series, by_sidecars) for _, case in own):
             cases += [case for _, case in own]
             continue
@@ -56,7 +57,8 @@ def _holds(case: Case, series: Sequence[Series], by_sidecars: Case) -> bool:
     """Whether the names gave as whole a case as the sidecars do, and no sidecar speaks against them."""
     known = {each.source: weighting_of(each.protocol) for each in series}
     for name, (source, _) in zip(case.sequences, case.sources, strict=False):
-        if (found := known.get(source)) and found.weighting not in (None, PLAIN if name == CONTRAST else name):
+        found = known.get(source) if name in SEQUENCES else None
+        if found and found.weighting not in (None, PLAIN if name == CONTRAST else name):
             return False
         is_enhanced = by_sidecars.missing == PLAIN and not by_sidecars.contrast_in_doubt
         if name == PLAIN and is_enhanced and case.missing == CONTRAST:

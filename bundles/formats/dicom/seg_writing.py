@@ -11,7 +11,8 @@ from pydicom.sr.coding import Code
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import LPS_TO_RAS, Grid, Volume, affine_of
-from bundles.core.labels import ENHANCING, NECROSIS, OEDEMA, TISSUE_COLOURS, TISSUE_NAMES
+from bundles.core.regions import Colour, Regions
+from bundles.core.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, WHOLE, Tissues, name_of
 from bundles.formats.dicom.files import opened
 from bundles.formats.dicom.headers import OUR_MODEL_NAME, quietly
 from bundles.formats.dicom.series import DicomSeries
@@ -22,8 +23,9 @@ CODES = {
     NECROSIS: Code("6574001", "SCT", "Necrosis"),
     OEDEMA: Code("79654002", "SCT", "Edema"),
     ENHANCING: Code("C113842", "NCIt", "Enhancing Lesion"),
+    CAVITY: Code("2483006", "SCT", "Cavity"),
 }
-CORE_CODE = Code("108369006", "SCT", "Neoplasm")  # without a T1c, the core cannot be divided
+TUMOUR_CODE, OTHER_CODE = Code("108369006", "SCT", "Neoplasm"), Code("52988006", "SCT", "Lesion")
 BRAIN = Code("12738006", "SCT", "Brain")
 ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
 MAY_BE_EMPTY = (
@@ -31,10 +33,18 @@ MAY_BE_EMPTY = (
     *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 SHARED_GROUPS = ("PixelMeasuresSequence", "PlaneOrientationSequence")
-SERIES_NUMBER = 9901
+SERIES_NUMBER, LONGEST_LABEL = 9901, 64
 
 
-def encoded_seg(tissues: Volume, series: DicomSeries, has_contrast: bool = True, is_edited: bool = False) -> bytes:
+def encoded_seg(
+    tissues: Volume, regions: Regions, series: DicomSeries, has_contrast: bool = True, is_edited: bool = False
+) -> bytes:
+    parts = dict(regions.parts)
+    if not has_contrast and NECROSIS in regions.tissues and regions.value_of(NECROSIS) != regions.value_of(ENHANCING):
+        parts[regions.value_of(NECROSIS)] |= parts.pop(regions.value_of(ENHANCING), Tissues())  # it cannot be divided
+    numbers = np.zeros(len(regions.parts) + 1, np.uint8)
+    numbers[list(parts)] = range(1, len(parts) + 1)
+    tissues = Volume(numbers[tissues.data], tissues.grid)
     with quietly():
         try:
             streams = (stream for _, stream in opened(series.files) if stream)
@@ -46,9 +56,8 @@ def encoded_seg(tissues: Volume, series: DicomSeries, has_contrast: bool = True,
                 ),
                 segmentation_type="BINARY",
                 segment_descriptions=[
-                    _description(tissue, has_contrast, is_edited)
-                    for tissue in CODES
-                    if has_contrast or tissue != ENHANCING
+                    _description(int(numbers[value]), part, regions.colours[value], is_edited)
+                    for value, part in parts.items()
                 ],
                 series_instance_uid=highdicom.UID(),
                 series_number=SERIES_NUMBER,
@@ -104,17 +113,16 @@ def _frame_grids(source: Dataset) -> list[Grid]:
     return [Grid((source.Columns, source.Rows, 1), LPS_TO_RAS @ affine_of(axes, corner)) for corner in corners]
 
 
-def _description(tissue: int, has_contrast: bool, is_edited: bool) -> highdicom.seg.SegmentDescription:
-    is_core = tissue == NECROSIS and not has_contrast
+def _description(number: int, part: Tissues, colour: Colour, is_edited: bool) -> highdicom.seg.SegmentDescription:
     return highdicom.seg.SegmentDescription(
-        segment_number=tissue,
-        segment_label="tumour core" if is_core else TISSUE_NAMES[tissue],
+        segment_number=number,
+        segment_label=name_of(part).replace("_", " ")[:LONGEST_LABEL],
         segmented_property_category=CATEGORY,
-        segmented_property_type=CORE_CODE if is_core else CODES[tissue],
+        segmented_property_type=CODES.get(name_of(part), TUMOUR_CODE if part <= WHOLE else OTHER_CODE),
         algorithm_type="SEMIAUTOMATIC" if is_edited else "AUTOMATIC",
         algorithm_identification=highdicom.AlgorithmIdentificationSequence(
             OUR_MODEL_NAME, ALGORITHM_FAMILY, __version__
         ),
         anatomic_regions=[BRAIN],
-        display_color=highdicom.color.CIELabColor.from_rgb(*TISSUE_COLOURS[tissue]),
+        display_color=highdicom.color.CIELabColor.from_rgb(*colour),
     )

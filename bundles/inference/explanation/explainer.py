@@ -7,8 +7,7 @@ from monai.engines import IterationEvents
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
-from bundles.core.labels import REGIONS, regions_of
-from bundles.core.sequences import SEQUENCES
+from bundles.core.regions import Regions
 from bundles.inference.ensemble import Member, tissues_in
 from bundles.inference.evaluator import CaseEvaluator
 from bundles.inference.explanation.attention import non_local_attention
@@ -22,7 +21,6 @@ from shared_networks.etrans import ETransBlock
 from shared_networks.non_local import NonLocalBlock
 
 AROUND_ETRANS = {"etrans_before": "encoder.2", "etrans_after": "bottleneck"}
-WHOLE_TUMOUR = list(REGIONS).index("WT")
 
 
 class Explainer:
@@ -38,15 +36,16 @@ class Explainer:
 
     def _start(self, engine: CaseEvaluator) -> None:
         engine.network.eval().requires_grad_(False)  # so that no gradient is traced before the layer
-        check_layer(self.layer, engine.network, len(SEQUENCES), engine.state.device)
+        check_layer(self.layer, engine.network, len(engine.loader.dataset.reader.sequences), engine.state.device)
 
     def _explain(self, engine: CaseEvaluator) -> None:
         item: Item = engine.state.output
         member, scan, grid = engine.members[0], item["scan"], grid_of(item["image"])
         image = convert_to_tensor(item["image"], track_meta=False)[None].to(member.device)
-        regions = torch.from_numpy(regions_of(tissues_in(item).on(grid)))
+        regions = item["regions"]
+        masks = torch.from_numpy(regions.masks(tissues_in(item).on(grid)))
         brain = torch.from_numpy(brain_of(item).any(axis=0)).to(member.device)
-        heat = self._heat(member, image, brain, regions)
+        heat = self._heat(member, image, brain, regions, masks)
         item["maps"] = {
             name: _scaled(moved(each.cpu().numpy()[None], grid, scan.grid)[0]) for name, each in heat.items()
         }
@@ -54,19 +53,19 @@ class Explainer:
             votes: list[Vote] = []
             with_flips(member.slide, image, member.network, votes)
             item["votes"] = [moved(vote, grid, scan.grid) for vote in votes]
-        empty = [name for name, mask in zip(REGIONS, regions, strict=True) if not mask.any()]
+        empty = [name for name, mask in zip(regions, masks, strict=True) if not mask.any()]
         item["scan"] = scan.warned(*(f"the mask has no {name}, so that Grad-CAM map is empty" for name in empty))
 
-    def _heat(self, member: Member, image: Tensor, brain: Tensor, regions: Tensor) -> dict[str, Tensor]:
-        network = member.network
+    def _heat(self, member: Member, image: Tensor, brain: Tensor, regions: Regions, masks: Tensor) -> dict[str, Tensor]:
+        network, widest = member.network, int(np.argmax(list(map(len, regions.values()))))
         around = AROUND_ETRANS if isinstance(network, SwinBTS) and _has_etrans(network) else {}
         layers = list(dict.fromkeys([self.layer, *around.values()]))
-        maps = gradcam(network, member.slide, image, brain, regions, layers, self.centre_heat)
+        maps = gradcam(network, member.slide, image, brain, masks, layers, self.centre_heat)
         by_layer = dict(zip(layers, maps, strict=True))
-        heat = {f"gradcam_{name.lower()}": each for name, each in zip(REGIONS, by_layer[self.layer], strict=True)}
-        heat |= {name: by_layer[layer][WHOLE_TUMOUR] for name, layer in around.items()}
+        heat = {f"gradcam_{name.lower()}": each for name, each in zip(regions, by_layer[self.layer], strict=True)}
+        heat |= {name: by_layer[layer][widest] for name, layer in around.items()}
         if isinstance(network, SwinVNETR) and isinstance(network.non_local, NonLocalBlock):
-            heat["attention"] = non_local_attention(network, image, regions[WHOLE_TUMOUR]) * brain
+            heat["attention"] = non_local_attention(network, image, masks[widest]) * brain
         return heat
 
 
@@ -80,7 +79,9 @@ class UncertaintyMapper:
     def _add(self, engine: CaseEvaluator) -> None:
         item: Item = engine.state.output
         if len(item["votes"]) > 1:
-            item.setdefault("maps", {})["uncertainty"] = uncertainty(item["votes"], item["scan"].missing)
+            item.setdefault("maps", {})["uncertainty"] = uncertainty(
+                item["votes"], item["regions"], item["scan"].missing
+            )
 
 
 def _has_etrans(network: SwinBTS) -> bool:

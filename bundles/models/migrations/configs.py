@@ -11,7 +11,7 @@ from bundles.models.layout import FORMAT_VERSION, MAIN_CONFIGS, METADATA_FILE
 from bundles.models.metadata import TESTED_VERSIONS, version_entries
 from bundles.models.settings import SETTINGS
 from bundles.models.templates import parts, training
-from bundles.models.templates.recipes import RECIPES
+from bundles.models.templates.recipes import RECIPES, recipe_for
 from bundles.models.templates.standard import standard_configs
 
 WIRING = (
@@ -67,6 +67,8 @@ def _main(old: Config, standard: Config, inference: Config) -> Config:
     config = standard | {name: converted(value) for name, value in old.items() if name not in WIRING}
     config["launch"]["bundle_id"] = old["settings"]["bundle_id"]
     config["network_def"] = parts.after_launch(config["network_def"])
+    if recipe_for(config["network_def"]):
+        config["network_def"] |= parts.CHANNELS
     if "train" in old:
         config["preprocessing"] = converted(old["cache"]["transform"])
         config["train"]["preprocessing"] = converted(old["train"]["preprocessing"])

@@ -15,6 +15,7 @@ def inference_config(recipe: Recipe) -> Config:
     )
     return {
         **parts.DATA_DEFAULTS,
+        **parts.TASK_DEFAULTS,
         "output_labels": DEFAULT_SCHEME,
         "allow_missing": False,
         "report": False,

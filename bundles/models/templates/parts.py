@@ -3,10 +3,14 @@
 There is no `initialize` and no import, so a config resolves with no data and from any folder.
 """
 
+from bundles.core.regions import REGIONS
+from bundles.core.sequences import SEQUENCES
 from bundles.models.config import Config, component, compose
 from bundles.models.templates.recipes import Recipe
 from bundles.version import __version__
 
+TASK_DEFAULTS: Config = {"sequences": list(SEQUENCES), "regions": list(REGIONS)}
+CHANNELS: Config = {"in_channels": "$len(@sequences)", "out_channels": "$len(@regions)"}
 # These belong to one command on one machine, so a run stores their defaults and not its own values.
 DATA_DEFAULTS: Config = {
     "bundle_root": ".",
@@ -33,7 +37,7 @@ CLEANING_SETTINGS = ("min_part_ml", "min_part_probability")
 AFTER_LAUNCH: Config = {"_requires_": "@launch"}
 LOAD = component("bundles.LoadScand", keys="image", reader="@reader")
 UNDO = component("bundles.UndoPreprocessingd", keys="pred", transform="@preprocessing")
-CASES = component("bundles.lazy_cases", "dataset_dir", "sequence_order")
+CASES = component("bundles.lazy_cases", "dataset_dir", "sequences", "sequence_order")
 PREPROCESSING = compose(LOAD, component("bundles.NormaliseBraind", keys="image", method="@normalisation"))
 INFERER = component("bundles.BrainInferer", *WINDOW_SETTINGS, "tta")
 POSTPROCESSING = compose(
@@ -54,8 +58,8 @@ def after_launch(built: Config) -> Config:
 
 
 def network_def(recipe: Recipe, *more: str) -> Config:
-    return after_launch(component(f"shared_networks.{recipe.architecture}", *recipe.network, *more))
+    return after_launch(component(f"shared_networks.{recipe.architecture}", *recipe.network, *more, **CHANNELS))
 
 
 def reader(*more: str) -> Config:
-    return component("bundles.ScanReader", "labels", "sequence_order", "check_swaps", *more)
+    return component("bundles.ScanReader", *TASK_DEFAULTS, "labels", "sequence_order", "check_swaps", *more)

@@ -1,12 +1,11 @@
 """train.json, pretrain.json and their overlay for several GPUs."""
 
-from bundles.core.labels import REGIONS
-from bundles.core.sequences import SEQUENCES
 from bundles.models.config import Config, component, compose
 from bundles.models.templates import parts
 from bundles.models.templates.recipes import Recipe
 
-IN_MONAI_LABEL = {"learning_rate": 4e-4, "steps_per_epoch": 25}  # Label asks for 50 epochs, on a handful of cases
+# Label asks for 50 epochs, on a handful of cases, and its viewers number labels as the metadata does.
+IN_MONAI_LABEL = {"learning_rate": 4e-4, "steps_per_epoch": 25, "labels": None}
 
 KEYS = ["image", "label"]
 # MONAI's DiceCELoss would take a softmax across the regions, which are nested and must not compete. With gamma 0, focal
@@ -66,6 +65,7 @@ def train_config(recipe: Recipe) -> Config:
     )
     return {
         **parts.DATA_DEFAULTS,
+        **parts.TASK_DEFAULTS,
         **dict.fromkeys(recipe.starts),
         "restart_deepest": False,
         **recipe.training,
@@ -97,7 +97,12 @@ def train_config(recipe: Recipe) -> Config:
 
 
 def pretrain_config(recipe: Recipe) -> Config:
-    network = component("shared_networks.PretextSwinVNETR", "feature_size", network="@network_def")
+    network = component(
+        "shared_networks.PretextSwinVNETR",
+        "feature_size",
+        network="@network_def",
+        in_channels=parts.CHANNELS["in_channels"],
+    )
     handlers = [
         component("bundles.PretrainingKeeper", "run_folder", "network"),
         SCHEDULER,
@@ -108,6 +113,7 @@ def pretrain_config(recipe: Recipe) -> Config:
     train["trainer"]["prepare_batch"] = component("bundles.pretext_batch", _mode_="callable")
     return {
         **parts.DATA_DEFAULTS,
+        **parts.TASK_DEFAULTS,
         **(recipe.pretraining or {}),
         "normalisation": recipe.segmenting["normalisation"],
         **recipe.network,
@@ -131,9 +137,8 @@ def multi_gpu_overlay() -> Config:
 
 def other_network_overlays() -> dict[str, Config]:
     """MONAI's own networks, with AdamW at a rate that suits them and otherwise our recipe."""
-    channels = {"in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}
-    segresnet = {"learning_rate": 1e-3, "network_def": component("SegResNet", init_filters=16, **channels)}
-    swinunetr = {"learning_rate": 4e-4, "network_def": component("SwinUNETR", feature_size=24, **channels)}
+    segresnet = {"learning_rate": 1e-3, "network_def": component("SegResNet", init_filters=16, **parts.CHANNELS)}
+    swinunetr = {"learning_rate": 4e-4, "network_def": component("SwinUNETR", feature_size=24, **parts.CHANNELS)}
     shared: Config = {"use_muon": False, "window_growth": 1.0}  # their norms depend on the size of the window
     return {"segresnet.json": shared | segresnet, "swinunetr.json": shared | swinunetr | {"inferer#window_step": 32}}
 

@@ -77,7 +77,7 @@ const VIEW_KEYS = {
   l: () => entry.lesions.length && goToLesion(((view.lesion ?? 0) + 1) % entry.lesions.length),
   m: () => controls.querySelector("[value=prediction]").click(),
   s: saveView,
-  ...Object.fromEntries([1, 2, 3, 4].map((key) => [key, () => controls.querySelectorAll("[name=sequence]")[key - 1]?.click()])),
+  ...Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8, 9].map((key) => [key, () => controls.querySelectorAll("[name=sequence]")[key - 1]?.click()])),
 };
 
 addEventListener("keydown", (event) => {

@@ -91,7 +91,7 @@ function drawPlane(canvas, shape, axis, view, { data, toOwn, lesions }) {
     if (prediction) outline(context, plane, prediction, "#56b4e9");
   } else if (view.show.includes("missed and added") && data.masks.reference) {
     const [found, truth] = [data.masks.prediction, data.masks.reference].map((each) => slice(each.nearest));
-    paint(context, plane, found.map((own, n) => (own === truth[n] ? 0 : !own ? 1 : !truth[n] ? 2 : 3)), ERRORS, false);
+    paint(context, plane, found.map((own, n) => (own === truth[n] ? 0 : !own ? 1 : !truth[n] ? 2 : data.coarseReference ? 0 : 3)), ERRORS, false);
   } else if (prediction || reference) {
     paint(context, plane, prediction || reference, TISSUES, false);
   }

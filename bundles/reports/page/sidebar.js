@@ -25,7 +25,7 @@ function describeCase(entry) {
 
 function listLesions(entry) {
   const item = (lesion, place) => {
-    const sizes = `WT ${fixed(lesion.wt_ml)}, TC ${fixed(lesion.tc_ml)}, ET ${fixed(lesion.et_ml)} ml`;
+    const sizes = `${Object.entries(lesion.volumes).sort(([, a], [, b]) => b - a).map(([region, ml]) => `${region} ${fixed(ml)}`).join(", ")} ml`;
     const diameters = lesion.lines ? `${fixed(lesion.long_mm)} × ${fixed(lesion.short_mm)} mm${lesion.measurable ? "" : ", not measurable"}` : "";
     const heading = [`Lesion ${place + 1}`, lesion.side === "both" ? "both sides" : lesion.side, lesion.status].filter(Boolean).join(", ");
     const parts = [element("b", {}, heading), element("span", {}, sizes), element("span", {}, diameters)];
@@ -54,7 +54,7 @@ function plotVisits(entry) {
 
   const isDated = visits.every((each) => each.visit.days !== null);
   const time = (each) => (isDated ? each.visit.days : each.visit.number - 1);
-  const most = Math.max(...visits.map((each) => each.volumes.WT), 0.1);
+  const most = Math.max(...visits.flatMap((each) => Object.values(each.volumes)), 0.1);
   const [x, y] = [(each) => 50 + (190 * time(each)) / time(visits.at(-1)), (ml) => 96 - (84 * ml) / most];
   const text = (content, left, top, anchor, fill = "#a3abb3") => shape("text", { x: left, y: top, "text-anchor": anchor, fill }, content);
   const curve = ([region, colour], place) => {

@@ -110,11 +110,11 @@ function sourceOf(data) {
   let matrix = shift(data.shape.map((size, axis) => Math.round((size - shown.shape[axis]) / 2)));
   if (isRegistered && data !== shown) matrix = product(inverse(data.toWorld), inverse(data.entry.visit.toFrame), entry.visit.toFrame, shown.toWorld);
   const fromWorld = data.toWorld && product(inverse(matrix), inverse(data.toWorld));
-  const lesion = ({ focus, lines, wt_ml }, place) => ({
+  const lesion = ({ focus, lines, ml }, place) => ({
     number: place + 1,
     focus: apply(fromWorld, focus),
     lines: lines?.map((ends) => ends.map((end) => apply(fromWorld, end))),
-    radius: Math.cbrt((750 * wt_ml) / Math.PI),
+    radius: Math.cbrt((750 * ml) / Math.PI),
   });
   const toOwn = data === shown ? (point) => point : (point) => apply(matrix, point);
   return { data, toOwn, isRegistered, lesions: fromWorld ? data.entry.lesions.map(lesion) : [] };
@@ -158,7 +158,10 @@ function describeView() {
   byId("scale").hidden = !heat;
   byId("reading").textContent = heat ? matching(STYLE.heatMaps, view.map).join(" ") : "";
   const place = shown.toWorld && apply(shown.toWorld, view.point).map((mm, n) => `${"xyz"[n]} ${fixed(mm)}`).join(", ");
-  const tissues = ["prediction", "reference"].filter((name) => shown.masks[name]).map((name) => `${name} ${STYLE.names[shown.masks[name].nearest(view.point)]}`);
+  const tissues = ["prediction", "reference"].filter((name) => shown.masks[name]).map((name) => {
+    const value = shown.masks[name].nearest(view.point);
+    return `${name} ${value && name === "reference" && shown.coarseReference ? "tumour" : STYLE.names[value]}`;
+  });
   const value = heat && `${view.map} ${fixed(heat.linear(view.point) / 255, 2)}`;
   byId("readout").textContent = [place && `${place} mm (RAS)`, ...tissues, value].filter(Boolean).join(" · ");
 }

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import ENHANCING, NECROSIS
+from bundles.core.regions import REGIONS
 
 LEAST_MM, THICK_FROM_MM = 10, 5
 MOST_POINTS = 300  # of a slice's outline, as every pair of them is tried
@@ -32,8 +32,8 @@ class _Slice:
     """Points are in millimetres from the centre of its first voxel."""
 
     def __init__(self, tissues: np.ndarray, spacing: np.ndarray) -> None:
-        self.spacing, self.enhancing = spacing, tissues == ENHANCING
-        self.core = self.enhancing | (tissues == NECROSIS)
+        self.spacing, self.enhancing = spacing, REGIONS.mask("ET", tissues)
+        self.core = REGIONS.mask("TC", tissues)
         edges = [np.argwhere(np.diff(self.enhancing, axis=axis)) + np.eye(2)[axis] / 2 for axis in range(2)]
         points = np.concatenate(edges) * spacing
         if len(points) > MOST_POINTS:
@@ -72,9 +72,9 @@ class _Slice:
 
 def diameters_of(lesion: Volume) -> Diameters | None:
     """On the slices of its own grid that are nearest to axial. None if nothing enhances."""
-    if not (lesion.data == ENHANCING).any():
+    if not (enhancing := REGIONS.mask("ET", lesion.data)).any():
         return None
-    box = bounding_box(lesion.data == ENHANCING)
+    box = bounding_box(enhancing)
     grid = lesion.grid[tuple(slice(side.start - 1, side.stop + 1) for side in box)].canonical()
     tissues, spacing = lesion.on(grid), grid.spacing
     tissues[[0, -1]], tissues[:, [0, -1]], tissues[..., [0, -1]] = 0, 0, 0

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.grid import Volume, bounding_box
-from bundles.core.labels import REGIONS, assessable
 from bundles.core.lesions import find_lesions
+from bundles.core.regions import REGIONS, Regions
+from bundles.core.tissues import CAVITY
 from bundles.results.measuring.diameters import diameters_of
 from bundles.results.measuring.midline import Plane, side_of
-from bundles.results.measuring.volumes import millilitres
+from bundles.results.measuring.volumes import Volumes, column_of, millilitres
 
 DEPTH_SAMPLES = 40  # along each axis
 
@@ -19,7 +20,7 @@ DEPTH_SAMPLES = 40  # along each axis
 class LesionFacts:
     """Points are in RAS millimetres."""
 
-    volumes: dict[str, float | None]  # by column
+    volumes: Volumes
     side: str | None
     centre: list[float]  # of mass, which may lie outside it
     focus: list[float]  # where to look at it: on its diameters, or else deep in it
@@ -33,9 +34,10 @@ class LesionFacts:
         return None if self.long_mm is None or self.short_mm is None else round(self.long_mm * self.short_mm, 2)
 
 
-def separate_lesions(tissues: Volume) -> list[Volume]:
-    """Each lesion's own tissues, from the largest to the smallest. That is how they are numbered."""
+def separate_lesions(tissues: Volume, regions: Regions = REGIONS) -> list[Volume]:
+    """Each lesion's own tissues, from the largest to the smallest. That is how they are numbered. A cavity is none."""
     tissues = tissues[bounding_box(tissues.data)]
+    tissues = Volume(regions.as_tumour(tissues.data), tissues.grid)
     lesions = [
         Volume(tissues.data[lesion.box] * lesion.mask, tissues.grid[lesion.box])
         for lesion in find_lesions(tissues.data > 0, tissues.grid.voxel_mm3)
@@ -50,23 +52,40 @@ def points_of(lesion: Volume) -> np.ndarray:
     return lesion.grid.to_world(np.argwhere(lesion.data))
 
 
-def measure_lesions(tissues: Volume, missing: str | None, midline: Plane | None) -> list[LesionFacts]:
-    return [_measured(lesion, missing, midline) for lesion in separate_lesions(tissues)]
+def measure_lesions(
+    tissues: Volume, missing: str | None, midline: Plane | None, regions: Regions = REGIONS
+) -> list[LesionFacts]:
+    return [_measured(lesion, regions, missing, midline) for lesion in separate_lesions(tissues, regions)]
 
 
-def _measured(lesion: Volume, missing: str | None, midline: Plane | None) -> LesionFacts:
-    points = points_of(lesion)
-    facts = millilitres(lesion, missing), side_of(points, midline), _rounded(points.mean(axis=0))
-    if not (assessable("ET", missing) and (found := diameters_of(lesion))):
-        return LesionFacts(*facts, _rounded(_deepest(lesion)))
+def _measured(lesion: Volume, regions: Regions, missing: str | None, midline: Plane | None) -> LesionFacts:
+    points, volumes = points_of(lesion), millilitres(lesion, regions, missing)
+    volumes.pop(column_of(CAVITY), None)
+    facts, usual = (
+        (volumes, side_of(points, midline), _rounded(points.mean(axis=0))),
+        _in_usual_tissues(lesion, regions),
+    )
+    if not ("ET" in regions.assessable(missing) and (found := diameters_of(usual))):
+        return LesionFacts(*facts, _rounded(_deepest(usual)))
     long, short = (round(length, 1) for length in found.millimetres)
     lines = np.round(found.lines, 2)
     return LesionFacts(*facts, _rounded(lines[0].mean(axis=0)), lines.tolist(), long, short, found.is_measurable)
 
 
+def _in_usual_tissues(lesion: Volume, regions: Regions) -> Volume:
+    """As necrosis, edema and enhancing tumour. What is in neither TC nor ET counts as edema."""
+    if regions == REGIONS:
+        return lesion
+    inner = {
+        name: regions.mask(name, lesion.data) if name in regions else np.zeros_like(lesion.data, bool)
+        for name in REGIONS
+    }
+    return Volume(REGIONS.painted(np.array(list((inner | {"WT": lesion.data > 0}).values()))), lesion.grid)
+
+
 def _deepest(lesion: Volume) -> np.ndarray:
     """In its core if it has one."""
-    core = np.isin(lesion.data, REGIONS["TC"])
+    core = REGIONS.mask("TC", lesion.data)
     mask, steps = core if core.any() else lesion.data > 0, 1 + np.array(core.shape) // DEPTH_SAMPLES
     if not (sample := mask[tuple(slice(None, None, step) for step in steps)]).any():
         sample, steps = mask, np.ones(3, int)

@@ -1,19 +1,35 @@
 """The measurements in volumes.csv."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from bundles.core.grid import Volume
-from bundles.core.labels import REGIONS, assessable, regions_of
+from bundles.core.regions import REGIONS, Regions
 
-VOLUME_OF = {region: f"{region.lower()}_ml" for region in REGIONS}
-MEASURED_COLUMNS = (*VOLUME_OF.values(), "lesions")
+Volumes = dict[str, float | None]
+"""Millilitres by column."""
 
 
-def millilitres(tissues: Volume, missing: str | None = None) -> dict[str, float | None]:
-    """By column. A region that cannot be assessed has no volume, which is not a volume of zero."""
+def column_of(region: str) -> str:
+    return f"{region.lower()}_ml"
+
+
+def other_regions(regions: Iterable[str]) -> list[str]:
+    """Every table has columns for TC, WT and ET. These follow at its end."""
+    return [name for name in regions if name not in REGIONS]
+
+
+def millilitres(tissues: Volume, regions: Regions, missing: str | None = None) -> Volumes:
+    """A region that cannot be assessed has no volume, which is not a volume of zero."""
+    counts = {name: int(np.count_nonzero(regions.mask(name, tissues.data))) for name in regions.assessable(missing)}
     return {
-        column: round(int(np.count_nonzero(mask)) * tissues.grid.voxel_mm3 / 1000, 6)
-        if assessable(region, missing)
-        else None
-        for (region, column), mask in zip(VOLUME_OF.items(), regions_of(tissues.data), strict=True)
+        column_of(name): round(counts[name] * tissues.grid.voxel_mm3 / 1000, 6) if name in counts else None
+        for name in (*REGIONS, *other_regions(regions))
     }
+
+
+def tumour_ml(volumes: Volumes) -> float:
+    """The size of the largest region. That is the whole tumour, where it was segmented."""
+    sizes = (size for column, size in volumes.items() if column.endswith("_ml") and column != column_of("cavity"))
+    return max(filter(None, sizes), default=0.0)

@@ -31,4 +31,5 @@ class RandDropSequenced(ByChance):
     """Blanks one sequence. That is how the network is shown a missing one."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        tensors[0][self.R.randint(len(tensors[0]))] = 0
+        if len(image := tensors[0]) > 1:
+            image[self.R.randint(len(image))] = 0

@@ -1,0 +1,29 @@
+"""What to look for in a dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bundles.core.sequences import SEQUENCES, anchor_first
+from bundles.finding.names import order_among
+
+WITHOUT_IT = "To segment from the others, add --allow_missing true."
+
+
+@dataclass(frozen=True)
+class Wanted:
+    sequences: tuple[str, ...] = SEQUENCES  # the anchor first
+    order: tuple[str, ...] | None = None  # of 4D or numbered files, by the user's word
+
+    @classmethod
+    def of(cls, sequences: Sequence[str] = SEQUENCES, order: Sequence[str] | None = None) -> "Wanted":
+        return cls(anchor_first(sequences), order_among(order, sequences) if order else None)
+
+    def may_be_stack(self, channels: int) -> bool:
+        return channels > 1 and channels in (len(SEQUENCES), len(self.sequences), len(self.order or ()))
+
+    def lacks_too_many(self, missing: Sequence[str]) -> bool:
+        """Weights can do without one sequence at most."""
+        return len(missing) > 1 or len(missing) == len(self.sequences)
+
+
+USUAL = Wanted()
