@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shared_networks import cpu_inference
 from shared_networks.patches import PATCH_SIZE
+from shared_networks.slicing import is_cpu_inference
 
 
 class DetailPath(nn.Module):
@@ -22,18 +24,25 @@ class DetailPath(nn.Module):
 
     def forward(self, x: Tensor, image: Tensor) -> Tensor:
         """(B, X/4, Y/4, Z/4, C) and (B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z)."""
-        terms = self.coefficients(self.norm(x)).permute(0, 4, 1, 2, 3).split(self.out_channels, dim=1)
-        size = list(image.shape[2:])
-        logits = _to_voxels(terms[0], size)
+        coefficients = self.coefficients(self.norm(x)).permute(0, 4, 1, 2, 3)
+        weights = [_interpolation(coefficients, axis, image.shape[axis]) for axis in [2, 3, 4]]
+        if not torch.jit.is_scripting() and is_cpu_inference(x):
+            return cpu_inference.guided(coefficients.unflatten(1, [-1, self.out_channels]), image, weights)
+        terms = coefficients.split(self.out_channels, dim=1)
+        logits = _to_voxels(terms[0], weights)
         for channel in range(image.shape[1]):
-            logits = torch.addcmul(logits, _to_voxels(terms[channel + 1], size), image[:, channel : channel + 1])
+            logits = torch.addcmul(logits, _to_voxels(terms[channel + 1], weights), image[:, channel : channel + 1])
         return logits
 
 
-def _to_voxels(x: Tensor, size: list[int], factor: float = float(PATCH_SIZE)) -> Tensor:
+def _interpolation(x: Tensor, axis: int, voxels: int, factor: float = float(PATCH_SIZE)) -> Tensor:
+    """(tokens, voxels) weights of the linear interpolation along one axis."""
+    tokens = torch.eye(x.shape[axis], dtype=x.dtype, device=x.device)[None]
+    return F.interpolate(tokens, scale_factor=factor, mode="linear")[0, :, :voxels]
+
+
+def _to_voxels(x: Tensor, weights: list[Tensor]) -> Tensor:
     """Trilinear interpolation as three matrix products, whose backward pass is many times quicker on a CPU."""
-    for voxels in size:
-        tokens = torch.eye(x.shape[2], dtype=x.dtype, device=x.device)[None]
-        weights = F.interpolate(tokens, scale_factor=factor, mode="linear")[0, :, :voxels]
-        x = x.permute(0, 1, 3, 4, 2) @ weights
+    for along_axis in weights:
+        x = x.permute(0, 1, 3, 4, 2) @ along_axis
     return x

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from shared_networks.slicing import in_slices
-
 
 class Conv(nn.Conv3d):
     """A size-preserving convolution of a channels-last tensor."""
@@ -35,13 +33,8 @@ class MLP(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
-        if torch.jit.is_scripting():
-            return self.dropout(self._feed(x))
-        return self.dropout(in_slices(self._feed, x.flatten(0, 3), self.expand.out_features).reshape(x.shape))
-
-    def _feed(self, tokens: Tensor) -> Tensor:
-        return self.project(F.gelu(self.expand(tokens)))
+        """(..., C) -> (..., C)."""
+        return self.dropout(self.project(F.gelu(self.expand(x))))
 
 
 class DropPath(nn.Module):

@@ -8,15 +8,19 @@ from torch import Tensor
 VALUES_PER_SLICE = 2**20
 
 
-def in_slices(function: Callable[..., Tensor], tokens: Tensor, values_per_token: int, *arguments: Tensor) -> Tensor:
-    """`function(tokens, *arguments)` from (N, C) to (N, K), whose temporaries hold `values_per_token`.
+def is_cpu_inference(x: Tensor) -> bool:
+    """A backward pass keeps its temporaries anyway, and an export would repeat its graph for every slice."""
+    return x.is_cpu and not (torch.is_grad_enabled() or torch.jit.is_tracing() or torch.compiler.is_compiling())
 
-    Only plain inference on a CPU is sliced: a backward pass keeps the temporaries anyway, and an export
-    would repeat the graph for every slice.
-    """
+
+def outgrows_cache(x: Tensor, values: int = VALUES_PER_SLICE // 2) -> bool:
+    return x[0].numel() > values
+
+
+def in_slices(function: Callable[..., Tensor], tokens: Tensor, values_per_token: int, *arguments: Tensor) -> Tensor:
+    """`function(tokens, *arguments)` from (N, C) to (N, K), whose temporaries hold `values_per_token`."""
     step = max(1, VALUES_PER_SLICE // values_per_token)
-    exporting = torch.jit.is_tracing() or torch.compiler.is_compiling()
-    if exporting or torch.is_grad_enabled() or not tokens.is_cpu or len(tokens) <= step:
+    if not is_cpu_inference(tokens) or len(tokens) <= step:
         return function(tokens, *arguments)
     # One buffer for the results: kept separately, they would fragment the heap between the temporaries.
     first = function(tokens[:step], *arguments)

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from shared_networks import cpu_inference
 from shared_networks.layers import MLP, DropPath
-from shared_networks.windows import window_layout
+from shared_networks.slicing import in_slices, is_cpu_inference, outgrows_cache
+from shared_networks.windows import WindowLayout, window_layout
 
 HEAD_WIDTH = 32
 PUBLISHED_FEATURE_SIZE = 96
@@ -41,20 +43,31 @@ class WindowAttention(nn.Module):
         layout = window_layout(list(x.shape[1:4]), self.window, self.shifted, x.device)
         counts, tokens = layout.window_counts, layout.window_tokens
         batch = x.shape[0]
+        if not torch.jit.is_scripting() and is_cpu_inference(x) and outgrows_cache(x):
+            biases = self._biases(layout, x.dtype)
+            each = [cpu_inference.attend(one, layout, biases, self.qkv, self.project) for one in x.flatten(1, 3)]
+            return self.dropout((torch.stack(each) if batch > 1 else each[0]).view(x.shape))
         qkv = self.qkv(x.flatten(1, 3).index_select(1, layout.order))
         groups = qkv.split([counts[i] * tokens[i] for i in range(len(counts))], dim=1)
-        table = self.position_bias.to(qkv.dtype)
-        biases = table.gather(1, layout.offsets.expand(self.heads, -1)).split([n * n for n in tokens], dim=1)
+        biases = self._biases(layout, qkv.dtype)
 
         attended: list[Tensor] = []
         for i, n in enumerate(tokens):
             q, k, v = groups[i].reshape(batch * counts[i], n, 3, self.heads, -1).transpose(1, 3).unbind(2)
-            # The fused kernels need the bias in four dimensions, and at the start of its own memory.
-            bias = biases[i].reshape(1, self.heads, n, n).clone(memory_format=torch.contiguous_format)
-            values = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+            values = F.scaled_dot_product_attention(q, k, v, attn_mask=biases[i])
             attended.append(values.transpose(1, 2).reshape(batch, counts[i] * n, -1))
         output = self.project(torch.cat(attended, dim=1)).index_select(1, layout.restore)
         return self.dropout(output.reshape(x.shape))
+
+    def _biases(self, layout: WindowLayout, dtype: torch.dtype) -> list[Tensor]:
+        """B for each group of windows. The fused kernels need it in four dimensions, at the start of its own memory."""
+        tokens = layout.window_tokens
+        table = self.position_bias.to(dtype)
+        biases = table.gather(1, layout.offsets.expand(self.heads, -1)).split([n * n for n in tokens], dim=1)
+        return [
+            biases[i].reshape(1, self.heads, n, n).clone(memory_format=torch.contiguous_format)
+            for i, n in enumerate(tokens)
+        ]
 
 
 class SwinBlock(nn.Module):
@@ -73,7 +86,12 @@ class SwinBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
         x = x + self.drop_path(self.attention(self.attention_norm(x)))
+        if not torch.jit.is_scripting() and is_cpu_inference(x) and not self.training:
+            return in_slices(self._with_mlp, x.flatten(0, 3), self.mlp.expand.out_features).view(x.shape)
         return x + self.drop_path(self.mlp(self.mlp_norm(x)))
+
+    def _with_mlp(self, tokens: Tensor) -> Tensor:
+        return tokens + self.mlp(self.mlp_norm(tokens))
 
 
 class SwinStage(nn.Module):

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shared_networks import cpu_inference
 from shared_networks.bottlenecks import Bottleneck
 from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.nfce import NFCE
 from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
-from shared_networks.slicing import in_slices
+from shared_networks.slicing import is_cpu_inference
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
 HEADS = (3, 6, 12)
@@ -136,11 +137,11 @@ class ExpandingHead(nn.Module):
         expand = self.expand.weight.unflatten(0, [-1, self.classify.in_features])  # (voxel, voxel_width, C)
         centred = expand - expand.mean(dim=1, keepdim=True)
         folded = (self.classify.weight * self.voxel_norm.weight) @ centred  # (voxel, out, C)
-        tokens, maps = x.flatten(0, 3), (centred.flatten(0, 1), folded.flatten(0, 1))
-        if torch.jit.is_scripting():
-            logits = self._voxel_logits(tokens, *maps)
+        if not torch.jit.is_scripting() and is_cpu_inference(x):
+            offset = self.classify(self.voxel_norm.bias)
+            logits = cpu_inference.linear_head(x.flatten(0, 3), centred, folded, offset, self.voxel_norm.eps)
         else:
-            logits = in_slices(self._voxel_logits, tokens, self.expand.out_features, *maps)
+            logits = self._voxel_logits(x.flatten(0, 3), centred.flatten(0, 1), folded.flatten(0, 1))
         return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
 
     def _voxel_logits(self, tokens: Tensor, centred: Tensor, folded: Tensor) -> Tensor:

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from shared_networks import cpu_inference
 from shared_networks.conv_block import ConvBlock
 from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.non_local import NonLocalBlock
 from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
-from shared_networks.slicing import in_slices
+from shared_networks.slicing import is_cpu_inference
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
 DEPTHS = (2, 2, 4, 2)
@@ -146,10 +147,11 @@ class TransposedHead(nn.Module):
         bias = self.bias.repeat(self.expand.out_features // self.bias.shape[0])
         expand = torch.cat([self.expand.weight, bias[:, None]], dim=1)
         tokens = F.pad(x.flatten(0, 3), [0, 1], value=1.0)
-        if torch.jit.is_scripting():
-            logits = self._voxel_logits(tokens, expand)
+        if not torch.jit.is_scripting() and is_cpu_inference(x):
+            by_voxel = expand.unflatten(0, [-1, self.bias.shape[0]])
+            logits = cpu_inference.activated_head(tokens, by_voxel, self.norm, self.activation, self.classify)
         else:
-            logits = in_slices(self._voxel_logits, tokens, self.expand.out_features, expand)
+            logits = self._voxel_logits(tokens, expand)
         return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
 
     def _voxel_logits(self, tokens: Tensor, expand: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """What the metadata and the model card say about the shipped weights. Measured facts are in its provenance."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bundles.core.regions import REGIONS
 from bundles.models.templates.recipes import Recipe
-from bundles.training.card import CARD_METRICS
+from bundles.pipeline.robustness import TITLES
+from bundles.training.card import CARD_METRICS, markdown_table
 
 LICENCE = "CC-BY-NC-4.0"
 DATA = (
@@ -23,6 +24,14 @@ LIMITS = (
     "Small or faint lesions beside a larger one may be removed as specks.",
     "The network needs skull-stripped, co-registered scans. With the `raw` extra, others are prepared first.",
 )
+HARD_COLUMNS = {
+    "dice": ("Dice", "{:.3f}"),
+    "dice_with_plain": ("Agreement", "{:.3f}"),
+    "wt_change": ("Change of WT", "{:.0%}"),
+    "et_change": ("Change of ET", "{:.0%}"),
+    "worst_false_ml": ("False tumour", "{:.1f} ml"),
+    "nodules_kept": ("Nodules kept", "{:.0%}"),
+}
 
 
 def shipped_metadata(provenance: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,7 +46,8 @@ def shipped_metadata(provenance: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shipped_card(recipe: Recipe, provenance: Mapping[str, Any]) -> str:
-    scores, commands = provenance["test_scores"], "\n".join(provenance["commands"])
+    scores = provenance["test_scores"]
+    lineage = "\n\n".join(map(_training, provenance["lineage"]))
     default = scores["default"]
     overall = {title: default[metric] for metric, title in CARD_METRICS.items()}
     stressed = {name: each["dice"] for name, each in scores.items() if name != "default"}
@@ -74,6 +84,14 @@ Each cell is the mean by `evaluating`, with its 95% bootstrap interval over pati
 
 Noise is Gaussian, in percent of each sequence's range. Without T1c, the mean is over TC and WT.
 
+### On harder scans
+
+`python -m bundles reproduce robustness` alters the same cases as other scanners would. "Agreement" is the Dice with the
+unaltered case's mask, and the changes of volume are means against that mask. "False tumour" lies over 5 mm from the
+reference, in the worst case.
+
+{_hard_table(provenance["robustness"])}
+
 ## Limits
 
 {limits}
@@ -82,12 +100,9 @@ Noise is Gaussian, in percent of each sequence's range. Without T1c, the mean is
 
 {DATA}
 
-It took {provenance["steps"]:,} steps, and {provenance["compute"]}.
-The first stage holds out a fold, on which the removal of specks was settled. The second trains on every patient.
+Each stage starts from the one before, with the defaults of the version that is named.
 
-```
-{commands}
-```
+{lineage}
 
 ## The paper
 
@@ -103,10 +118,23 @@ in full. The code and configs are under Apache-2.0.
 """
 
 
+def _training(facts: Mapping[str, Any]) -> str:
+    summary = "Version {version} took {steps:,} steps on {cases} cases, in {compute}:".format_map(facts)
+    return "\n".join([summary, "", "```", *facts["commands"], "```"])
+
+
+def _hard_table(rows: Sequence[Mapping[str, Any]]) -> str:
+    lines = [["Condition", *(title for title, _ in HARD_COLUMNS.values())], ["---"] * (1 + len(HARD_COLUMNS))]
+    for row in rows:
+        cells = (cell.format(row[name]) if name in row else "" for name, (_, cell) in HARD_COLUMNS.items())
+        lines.append([TITLES[row["condition"]], *cells])
+    return markdown_table(lines)
+
+
 def _table(title: str, rows: Mapping[str, Mapping[str, list[float]]]) -> str:
     lines = [[title, *REGIONS, "Mean"], ["---"] * (len(REGIONS) + 2)]
     for name, scores in rows.items():
         cell = "{:.1f} ({:.0f}–{:.0f})" if "mm" in name else "{:.3f} ({:.2f}–{:.2f})"
         cells = (cell.format(*scores[key]) if key in scores else "not assessable" for key in (*REGIONS, "mean"))
         lines.append([name, *cells])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(lines)

@@ -1,6 +1,7 @@
 """Makes a run's weights the shipped ones: `python -m bundles.authoring.release TEST_DATA COMPUTE RUN [RUN ...]`.
 
-The runs are the stages of one training, in order. The scores are measured on the float16 weights as they ship, in a
+The runs are the stages of one training, in order. The first starts from nothing or, by `--init_weights .`, from the
+shipped weights, whose lineage it then continues. The scores are measured on the float16 weights as they ship, in a
 copy of the bundle. The bundle itself changes only once every check has passed.
 """
 
@@ -21,14 +22,17 @@ from bundles.models.layout import PROVENANCE_FILE, SPLIT_FILE, TRAINED_ON_FILE, 
 from bundles.models.migrations.runs import read_record
 from bundles.models.provenance import read_trained_on, write_trained_on
 from bundles.models.stored import model_of, portable, recipe_of
+from bundles.models.templates.parts import CLEANING_SETTINGS
 from bundles.models.templates.recipes import Recipe, recipe_for
 from bundles.models.templates.standard import standard_configs
 from bundles.models.weights import load_tensors, save_tensors
+from bundles.pipeline.robustness import robustness
 from bundles.results.folder import OutputFolder
 from bundles.scoring.saved import read_scores
 from bundles.scoring.sheet import SCORES_TABLE
 from bundles.scoring.statistics import bootstrap_interval
 from bundles.training.card import CARD_METRICS
+from bundles.version import __version__
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -42,7 +46,11 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
     stages = [Bundle.named(run) for run in runs]
     if (recipe := recipe_for(stages[-1].configs["train.json"]["network_def"])) is None:
         raise Refusal(f"{runs[-1]} is neither SwinBTS nor SwinVNETR, so it cannot be shipped.")
-    commands = [_command(recipe, stage, number) for number, stage in enumerate(stages, start=1)]
+    root = into or recipe.folder
+    ancestors = _ancestors(runs[0], root)
+    first = 1 + sum(len(ancestor["commands"]) for ancestor in ancestors)
+    commands = [_command(recipe, stage, number) for number, stage in enumerate(stages, start=first)]
+    cleaning = {name: recipe.segmenting[name] for name in CLEANING_SETTINGS}
     weights, trained = load_tensors(runs[-1] / WEIGHTS_FILE), [stage.configs["train.json"] for stage in stages]
     with TemporaryDirectory() as scratch:
         trial = Path(scratch)
@@ -50,22 +58,33 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
             write_bytes(trial / name, content)
         save_tensors(trial / WEIGHTS_FILE, {name: tensor.half() for name, tensor in weights.items()})
         write_trained_on(trial, read_trained_on(runs[-1]))
-        provenance = {
-            "sha256": file_digest(trial / WEIGHTS_FILE),
-            "parameters": sum(tensor.numel() for tensor in weights.values()),
-            "settings": {name: value for name, value in model_of(trained[-1]).items() if is_literal(value)},
+        training = {
+            "version": __version__,
             "commands": commands,
             "steps": sum(config["epochs"] * config["steps_per_epoch"] for config in trained),
             "compute": compute,
-            "training_cases": len(read_json(runs[-1] / SPLIT_FILE)["training"]),
-            "test_cases": len(find_cases(test_data)),
-            "test_scores": {name: _measure(trial, test_data, **settings) for name, settings in CONDITIONS.items()},
+            "cases": len(read_json(runs[-1] / SPLIT_FILE)["training"]),
         }
-        root = into or recipe.folder
+        scores = {name: _measure(trial, test_data, **cleaning, **settings) for name, settings in CONDITIONS.items()}
+        provenance = {
+            "sha256": file_digest(trial / WEIGHTS_FILE),
+            "parameters": sum(tensor.numel() for tensor in weights.values()),
+            "settings": {name: value for name, value in model_of(trained[-1]).items() if is_literal(value)} | cleaning,
+            "lineage": [*ancestors, training],
+            "test_cases": len(find_cases(test_data)),
+            "test_scores": scores,
+            "robustness": robustness([trial], trial / "robustness", dataset_dir=test_data, **cleaning),
+        }
         for file in (WEIGHTS_FILE, TRAINED_ON_FILE):
             write_bytes(root / file, (trial / file).read_bytes())
     write_json(root / PROVENANCE_FILE, provenance)
     write_shipped(root, recipe, provenance)
+
+
+def _ancestors(run: Path, root: Path) -> list[dict[str, Any]]:
+    if (start := read_record(run)["settings"].get("init_weights")) not in (None, "."):
+        raise Refusal(f"{run} started from {start}. Name that run before it, so that the card can give the lineage.")
+    return read_json(root / PROVENANCE_FILE)["lineage"] if start else []
 
 
 def _command(recipe: Recipe, stage: Bundle, number: int) -> str:
@@ -79,7 +98,8 @@ def _command(recipe: Recipe, stage: Bundle, number: int) -> str:
     changed: Config = {name: value for name, value in given.items() if is_literal(value) and value != default.get(name)}
     if edits := differences(default | changed, given):
         raise Refusal(f"{stage.root} was trained with an edited config: {', '.join(edits)}. Change the templates too.")
-    options = {"output_dir": f"STAGE{number}"} | changed
+    learned = {name: value for name, value in changed.items() if name not in CLEANING_SETTINGS}
+    options = {"output_dir": f"STAGE{number}"} | learned
     if record["settings"].get("init_weights"):
         options["init_weights"] = f"STAGE{number - 1}"
     if record["settings"].get("restart_deepest"):

@@ -1,9 +1,12 @@
 import json
 import os
 import platform
+import re
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ import pandas as pd
 from bundles.core.errors import Refusal
 
 OURS, BASELINES = ("SwinBTS", "SwinVNETR"), ("SegResNet", "SwinUNETR")
+IMPORT = "import monai.bundle"
 
 
 def benchmark(
@@ -20,17 +24,19 @@ def benchmark(
     repeats: int = 5,
     size: int = 128,
     baselines: str = ",".join(BASELINES),
+    case_dir: str | None = None,
 ) -> None:
     """Times both networks beside MONAI's SegResNet and SwinUNETR, each in a process of its own.
 
     For example, python -m bundles benchmark --dataset_dir scans
 
     Args:
-        dataset_dir: real cases, to time each bundle's whole inference as well.
+        dataset_dir: real cases, to time segment on each case after the first.
         device: cpu, or cuda to time training steps too.
         repeats: timed passes, of which the median is shown.
         size: side of the patch, a multiple of 32.
         baselines: which of SegResNet and SwinUNETR to run.
+        case_dir: one case, ready or raw, to time segment as a whole process and by stage.
     """
     chosen = baselines.split(",")
     if not set(chosen) <= set(BASELINES) or repeats < 1 or size < 64 or size % 32:
@@ -39,7 +45,7 @@ def benchmark(
         )
     common = {"device": device, "repeats": repeats}
     patch = common | {"shape": [size] * 3}
-    print(f"{platform.machine()}, {os.cpu_count()} cores, device {device}")
+    print(f"{_cpu_name()}, {os.cpu_count()} cores, device {device}")
 
     rows = {}
     for name in (*OURS, *chosen):
@@ -57,23 +63,48 @@ def benchmark(
 
     if dataset_dir:
         with tempfile.TemporaryDirectory() as scratch:
-            where = {"dataset_dir": dataset_dir, "device": device}
-            rows = {
-                name: _probe("inference", network=name, scratch=str(Path(scratch) / name), **where) for name in OURS
-            }
+            rows = {"segment": _probe("cohort", dataset_dir=dataset_dir, device=device, scratch=scratch)}
         whole = common | {"network": "SegResNet", "shape": [240, 240, 160], "repeats": min(repeats, 3)}
         rows["SegResNet"] = _probe("forward", keep_memory=False, **whole)
-        _show(
-            "Each further case from files to mask, default settings, against one pass on 240×240×160", rows, "SegResNet"
-        )
+        _show("Each further case, with both bundles and the report, against a pass on 240×240×160", rows, "SegResNet")
+
+    if case_dir:
+        _time_one_case(case_dir, device, repeats)
+
+
+def _time_one_case(case_dir: str, device: str, repeats: int) -> None:
+    seconds: dict[str, list[float]] = {"segment": [], IMPORT: []}
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as scratch:
+            commands = [["-m", "bundles", "segment", case_dir, scratch, "--device", device], ["-c", IMPORT]]
+            for times, command in zip(seconds.values(), commands, strict=True):
+                start = time.perf_counter()
+                _python(*command)
+                times.append(time.perf_counter() - start)
+    rows = {name: {"seconds": statistics.median(times)} for name, times in seconds.items()}
+    _show("One case as a whole process", rows, IMPORT)
+    with tempfile.TemporaryDirectory() as scratch:
+        stages = pd.Series(_probe("stages", case_dir=case_dir, device=device, scratch=scratch))
+    print(f"\nIts stages, in seconds\n{stages.to_string(float_format='{:.2f}'.format)}")
+
+
+def _cpu_name() -> str:
+    described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    facts = [re.search(rf"^{key}\s*: (.*)", described, re.MULTILINE) for key in ("model name", "cpu family", "model")]
+    return (
+        "{} (family {}, model {})".format(*(fact[1] for fact in facts if fact)) if all(facts) else platform.processor()
+    )
 
 
 def _probe(kind: str, **arguments: Any) -> dict[str, float]:
-    command = [sys.executable, "-m", "bundles.commands.probes", kind, json.dumps(arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return json.loads(_python("-m", "bundles.commands.probes", kind, json.dumps(arguments)).splitlines()[-1])
+
+
+def _python(*arguments: str) -> str:
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
     if result.returncode:
-        raise Refusal(f"timing {arguments['network']} failed:\n{result.stderr[-1000:]}")
-    return json.loads(result.stdout.splitlines()[-1])
+        raise Refusal(f"a timed command failed:\n{result.stderr[-1000:]}")
+    return result.stdout
 
 
 def _show(title: str, rows: dict[str, dict[str, float]], baseline: str) -> None:

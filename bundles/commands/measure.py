@@ -43,6 +43,6 @@ def measure(
     count = sum(bool(record.mask) for record in folder.records())
     logger.info("The measurements of %d mask(s) are in %s: %s", count, folder.path, measurement_tables(folder.path))
     if has_report(folder):
-        logger.info("The report is %s", folder.path / REPORT_FILE)
+        logger.info("Open %s in a browser", folder.path / REPORT_FILE)
     if refusals:
         raise refuse_all(f"{len(refusals)} case(s) were refused.", refusals)

@@ -8,23 +8,34 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from ignite.engine import Events
 from monai.losses import DiceFocalLoss
 from monai.networks.nets import SegResNet, SwinUNETR
 from torch.profiler import ProfilerActivity, profile
 
 import shared_networks
-from bundles.models.bundle import Bundle
-from bundles.models.templates.recipes import RECIPES
+from bundles.commands.segment import segment
+from bundles.inference import evaluator
+from bundles.pipeline import result_writer
+from bundles.preparing import preparation, reader, reading
 from bundles.runtime.devices import autocast
 from bundles.runtime.memory import keep_freed_memory
+
+STAGES = {
+    "Finding": (reader, "find_cases"),
+    "Reading voxels": (reading, "_read_sequences"),
+    "Stripping": (preparation, "_find_brain"),
+    "Registering": (preparation, "_register"),
+    "Resampling and checks": (reader, "read_scan"),
+    "Networks and mask": (evaluator, "predict"),
+    "Measuring, pictures and files": (result_writer, "save_result"),
+}
 
 
 def forward(network: str, shape: list[int], device: str, repeats: int, keep_memory: bool) -> dict[str, float]:
     if keep_memory:
         keep_freed_memory()
     model, image = _build(network).to(device).eval(), torch.randn(1, 4, *shape, device=device)
-    with torch.no_grad(), autocast(torch.device(device)):
+    with torch.no_grad(), autocast(torch.device(device), amp=device != "cpu"):
         return _timed(lambda: model(image), device, repeats)
 
 
@@ -54,17 +65,35 @@ def training_step(
     return result
 
 
-def inference(network: str, dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
-    settings = {"dataset_dir": dataset_dir, "output_dir": scratch, "device": device}
-    keep_freed_memory()
-    evaluator, times = Bundle(RECIPES[network].folder).open("inference.json", **settings)["evaluator"], []
-    evaluator.add_event_handler(
-        Events.ITERATION_COMPLETED | Events.COMPLETED, lambda: times.append(time.perf_counter())
-    )
-    evaluator.run()
-    if len(times) < 3:
-        raise SystemExit("The benchmark needs at least two cases.")
-    return {"seconds": (times[-1] - times[0]) / (len(times) - 2), "peak GB": _peak_gigabytes("cpu")}
+def cohort(dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
+    """`segment` with its defaults, from its first finished case to its last."""
+    saved = _watched(result_writer, "save_result")
+    segment(dataset_dir, scratch, device=device)
+    if len(saved) < 2:
+        raise SystemExit("dataset_dir must hold at least two cases.")
+    return {"seconds": (saved[-1][1] - saved[0][1]) / (len(saved) - 1), "peak GB": _peak_gigabytes("cpu")}
+
+
+def stages(case_dir: str, device: str, scratch: str) -> dict[str, float]:
+    calls = {title: _watched(*place) for title, place in STAGES.items()}
+    segment(case_dir, scratch, device=device)
+    seconds = {title: sum(end - start for start, end in times) for title, times in calls.items()}
+    inner = ("Reading voxels", "Stripping", "Registering")
+    seconds["Resampling and checks"] -= sum(seconds[title] for title in inner)
+    return seconds
+
+
+def _watched(owner: object, name: str) -> list[tuple[float, float]]:
+    """Fills with the start and end of each call."""
+    function, times = getattr(owner, name), []
+
+    def timed(*arguments: object, **named: object) -> object:
+        start, result = time.perf_counter(), function(*arguments, **named)
+        times.append((start, time.perf_counter()))
+        return result
+
+    setattr(owner, name, timed)
+    return times
 
 
 def _build(name: str, checkpoint: bool = False) -> torch.nn.Module:
@@ -99,5 +128,5 @@ def _peak_gigabytes(device: str) -> float:
 
 
 if __name__ == "__main__":
-    probes: list[Callable[..., dict[str, float]]] = [forward, training_step, inference]
+    probes: list[Callable[..., dict[str, float]]] = [forward, training_step, cohort, stages]
     print(json.dumps({probe.__name__: probe for probe in probes}[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,5 +1,7 @@
 from fire.parser import DefaultParseValue
 
+from bundles.runtime.memory import keep_freed_memory, lasting_objects
+
 
 def segment(
     dataset_dir: str,
@@ -33,7 +35,7 @@ def segment(
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
         device: cpu, cuda or cuda:N. A GPU if one works.
-        amp: false turns off mixed precision on a GPU.
+        amp: false computes in float32, even on a GPU or a CPU that has bfloat16.
         probabilities: true also writes the three probability maps into OUTPUT_DIR/maps.
         settings: any other setting of the bundles' inference.json, as in --min_part_ml 0.
     """
@@ -41,12 +43,13 @@ def segment(
         name: value for name, value in locals().items() if value is not None and name not in ("bundles", "settings")
     }
 
-    from bundles.inference.explanation.explainer import UncertaintyMapper
-    from bundles.pipeline.members import open_ensemble
-    from bundles.runtime.memory import keep_freed_memory
-    from bundles.runtime.processes import together
+    more = {name: DefaultParseValue(text) for name, text in settings.items()}
+    with lasting_objects():
+        from bundles.inference.explanation.explainer import UncertaintyMapper
+        from bundles.pipeline.members import open_ensemble
+        from bundles.runtime.processes import together
 
-    evaluator, _ = open_ensemble(bundles, **given, **{name: DefaultParseValue(text) for name, text in settings.items()})
+        evaluator, _ = open_ensemble(bundles, **given, **more)
     if report:
         UncertaintyMapper().attach(evaluator)
     keep_freed_memory()

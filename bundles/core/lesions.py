@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from bundles.core.grid import Box, bounding_box
+from bundles.core.morphology import widened
 
 DILATIONS = 3
 MIN_LESION_MM3 = 50
@@ -38,4 +39,8 @@ def find_lesions(mask: np.ndarray, voxel_mm3: float) -> Iterator[Lesion]:
 
 
 def _dilated(mask: np.ndarray) -> np.ndarray:
-    return ndimage.binary_dilation(mask, ndimage.generate_binary_structure(3, 2), iterations=DILATIONS)
+    """By the 18 neighbours that share a face or an edge."""
+    for _ in range(DILATIONS):
+        along_x = widened(mask, 0)
+        mask = widened(along_x, 1) | widened(along_x | widened(mask, 1), 2)
+    return mask

@@ -1,16 +1,19 @@
-"""NIfTI through nibabel. ITK would pass truncated files and NaNs without a word."""
+"""NIfTI through nibabel. ITK would pass truncated files and NaNs without a word.
 
-import gzip
+ISA-L does the gzip, at several times the speed of zlib.
+"""
+
 import io
 import math
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
+from isal.igzip_lib import IsalError
 from nibabel.affines import voxel_sizes
 from nibabel.spatialimages import HeaderDataError
 from nibabel.volumeutils import apply_read_scaling
@@ -65,15 +68,15 @@ def compressed(volume: Volume, description: str = "") -> bytes:
     image.header["descrip"] = description
     if len(description) > DESCRIPTION_BYTES:
         image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", description.encode()))
-    return gzip.compress(image.to_bytes(), compresslevel=3, mtime=0)
+    return igzip.compress(image.to_bytes(), compresslevel=2, mtime=0)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
-        with gzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb") as file:
+        with igzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb") as file:
             yield file
-    except (OSError, EOFError, ValueError, KeyError, OverflowError, zlib.error, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, KeyError, OverflowError, IsalError, HeaderDataError) as error:  # type: ignore[misc]
         raise unreadable(error) from None
 
 

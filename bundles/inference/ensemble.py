@@ -75,7 +75,7 @@ class Member:
 
 def predict(members: list[Member], item: Item) -> Item:
     """`item` has been through the first member's preprocessing. It gains "pred" and what that was made from."""
-    case, scan = item["case"], item["scan"]
+    case, scan, preprocessed = item["case"], item["scan"], item
     first, *others = members
     item, votes = first.probabilities(item)
     if others:
@@ -83,9 +83,9 @@ def predict(members: list[Member], item: Item) -> Item:
         votes = votes or [as_vote(total)]
         for member in others:
             assert member.preprocessing
-            own, flips = member.probabilities(
-                member.preprocessing({"case": case, "scan": scan, "regions": item["regions"]})
-            )
+            given = {"case": case, "scan": scan, "regions": item["regions"]}
+            is_shared = member.preprocessing is first.preprocessing
+            own, flips = member.probabilities(preprocessed if is_shared else member.preprocessing(given))
             total += own["pred"].numpy()
             votes += flips or [as_vote(own["pred"].numpy())]
         item["pred"] = on_grid_of(scan, total / len(members))

@@ -55,7 +55,7 @@ class BrainInferer(Inferer):
             roi_size=window,
             predictor=_WhereThereIsBrain(network),
             overlap=overlap,
-            mode="gaussian",
+            mode="gaussian" if any(overlap) else "constant",
             sw_device=image.device,
         )
         try:

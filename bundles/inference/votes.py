@@ -18,16 +18,18 @@ def as_vote(probabilities: np.ndarray) -> Vote:
 
 def uncertainty(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> np.ndarray:
     """(X, Y, Z): twice the votes' standard deviation, in the region where it is largest. 1 is an even, firm split."""
-    spreads = [
-        np.std([vote[region] for vote in votes], axis=0, dtype=np.float32) for region in _assessable(regions, missing)
-    ]
-    return np.max(spreads, axis=0) * np.float32(2 / CERTAIN)
+    spread = np.zeros(votes[0].shape[1:], np.float32)
+    for region in _assessable(regions, missing):
+        differ = np.flatnonzero(np.logical_or.reduce([vote[region] != votes[0][region] for vote in votes]))
+        own = np.std([vote[region].take(differ) for vote in votes], axis=0, dtype=np.float32)
+        spread.put(differ, np.maximum(spread.take(differ), own))
+    return spread * np.float32(2 / CERTAIN)
 
 
 def confidence(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> float | None:
     """The Dice of the votes with each other, pooled over pairs and averaged over the regions that any vote found.
 
-    Where none found anything it is 0, since a scan with a tumour is what the weights expect.
+    Where none found anything it is 0, so that an empty mask is among the first to be reviewed.
     """
     if len(votes) < 2:
         return None

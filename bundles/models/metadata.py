@@ -24,6 +24,7 @@ TESTED_VERSIONS = {
     "filelock": "4.7.0",
     "fire": "0.7.1",
     "huggingface-hub": "2.8.0",
+    "isal": "1.9.1",
     "itk": "5.4.7",
     "jinja2": "3.1.6",
     "lazy-loader": "0.6",

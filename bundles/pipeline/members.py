@@ -35,6 +35,10 @@ def open_ensemble(names: BundleNames, *overlays: str, **settings: Any) -> tuple[
     with torch.random.fork_rng(devices=[]):  # a network draws random weights as it is built
         first, *others = (config["evaluator"] for config in configs)
     first.members += [other.members[0] for other in others]
+    beginnings = [config["launch"].digest("preprocessing") for config in configs]
+    for member, beginning in zip(first.members, beginnings, strict=True):
+        if beginning == beginnings[0]:  # so that it runs once for all of them
+            member.preprocessing = first.members[0].preprocessing
     endings = [model_of(config["launch"].config | {"preprocessing": None}, ("postprocessing",)) for config in configs]
     if any(ending != endings[0] for ending in endings):
         logger.info("The bundles differ in their postprocessing. That of %s makes the masks", bundles[0].root)

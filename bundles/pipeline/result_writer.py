@@ -19,6 +19,7 @@ from bundles.inference.ensemble import tissues_in
 from bundles.inference.evaluator import CaseEvaluator
 from bundles.inference.votes import confidence
 from bundles.models.config import MODEL_PARTS, target_of
+from bundles.pipeline.countdown import Countdown
 from bundles.preparing.label_maps import LabelMap, read_label_map
 from bundles.preparing.label_placement import placed_label
 from bundles.preparing.scan import Scan
@@ -57,6 +58,7 @@ class ResultWriter:
         self._dataset = dataset = engine.loader.dataset
         self._saving: Future[None] | None = None
         self._outcomes: list[str] = []
+        self._countdown = Countdown(len(engine.loader))
         self._scheme = scheme_named(self.output_labels)
         self._regions = self._scheme.kept_of(dataset.reader.predicted)  # what the saved masks show
         dataset.label_regions = self._regions
@@ -161,9 +163,11 @@ class ResultWriter:
         self._outcomes.append("edited" if record.mask.edited else "written")
         sizes = record.mask.measured
         size = f"{tumour_ml(sizes):.1f} ml of tumour in {sizes['lesions']} lesion(s)" if sizes else ""
-        logger.info("%s: %s%s", case.id, size, f". Warning: {'; '.join(record.warnings)}" if record.warnings else "")
+        warnings = f". Warning: {'; '.join(record.warnings)}" if record.warnings else ""
+        logger.info("%s%s: %s%s", self._countdown.after(len(self._outcomes)), case.id, size, warnings)
 
     def _save_refusal(self, case: Case, reason: str) -> None:
+        self._outcomes.append("refused")
         reference = None
         if self._dataset.with_label:
             with suppress(Refusal):  # the reference itself is at fault, and the case is already refused for it
@@ -192,7 +196,7 @@ class ResultWriter:
         tables = measurement_tables(folder.path)
         logger.info("Wrote %d mask(s) and %s to %s", outcomes.count("written"), tables, folder.path)
         if has_report:
-            logger.info("The report is %s", folder.path / REPORT_FILE)
+            logger.info("Open %s in a browser", folder.path / REPORT_FILE)
         return metrics
 
     def _after_interruption(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -6,7 +6,8 @@ Intensities differ between sequences, and edges do not. The brain's outline is l
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+
+from bundles.core.morphology import eroded
 
 STEP_MM = 2  # the scans are compared at this voxel size
 AWAY_STEPS = 4
@@ -30,9 +31,9 @@ def halved(volume: np.ndarray) -> np.ndarray:
 
 def interior(brain: np.ndarray, steps: int) -> np.ndarray:
     """At the halved size. A small brain is eroded less, so that enough of it is left."""
-    inside = ndimage.binary_erosion(halved(brain) > 0.99)
+    inside = eroded(halved(brain) > 0.99)
     for _ in range(steps - 1):
-        if np.count_nonzero(deeper := ndimage.binary_erosion(inside)) < 2 * LEAST_POINTS:
+        if np.count_nonzero(deeper := eroded(inside)) < 2 * LEAST_POINTS:
             break
         inside = deeper
     return inside

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Grid, Volume, bounding_box
+from bundles.core.morphology import dilated, eroded
 
 # Stripped BraTS brains hold 1,084 to 1,910 ml, and heads at least 2,900.
 MAX_BRAIN_ML = 2400
@@ -119,12 +120,12 @@ def _has_scalp(tissue: np.ndarray, mask: np.ndarray, grid: Grid) -> bool:
         return False
     steps = np.maximum(1, np.rint(3 / grid.spacing)).astype(int)
     every = tuple(slice(None, None, step) for step in steps)
-    is_cut = [mask.take([0, -1], axis).mean() > 0.2 for axis in range(3)]  # the slab's faces are no surface
+    is_cut = [np.moveaxis(mask, axis, 0)[[0, -1]].mean() > 0.2 for axis in range(3)]  # the slab's faces are no surface
     values, inside = np.nan_to_num(tissue[every]), mask[every]
     for axis, mode in enumerate("edge" if cut else "constant" for cut in is_cut):
         margins = [(4, 4) if each == axis else (0, 0) for each in range(3)]
         values, inside = (np.pad(part, margins, mode) for part in (values, inside))  # type: ignore[call-overload]
-    closed = ndimage.binary_erosion(ndimage.binary_dilation(inside, iterations=3), iterations=3, border_value=1)
+    closed = eroded(dilated(inside, 3), 3, outside=True)
     depth = ndimage.distance_transform_edt(closed, steps * grid.spacing)
     layers = [values[(depth > start) & (depth <= start + 3.5)] for start in np.arange(0, 21, 3.5)]
     if not all(layer.size for layer in layers):

@@ -37,7 +37,9 @@ def viewer_script(case: str, view: View, centre: list[int], most_bytes: int, is_
         "toWorld": view.grid.affine.tolist(),
         "toFile": (np.linalg.inv(view.file_grid.affine) @ view.grid.affine).tolist(),
         "fileShape": view.file_grid.shape,
-        "masks": {name: _sheet(tissues, 1, "PNG") for name, tissues in masks.items() if tissues is not None},
+        "masks": {
+            name: _sheet(tissues, 1, "PNG", compress_level=3) for name, tissues in masks.items() if tissues is not None
+        },
         "maps": {
             map_title(name): _sheet(heat, HEAT_STEP, "JPEG", quality=HEAT_QUALITY) for name, heat in view.maps.items()
         },
@@ -53,4 +55,8 @@ def _sheet(volume: np.ndarray, step: int, kind: str, **options: Any) -> dict[str
     kept = volume[::step, ::step, ::step]
     slices = np.pad(kept, [(0, -len(kept) % SHEET_COLUMNS), (0, 0), (0, 0)])
     sheet = Image.fromarray(rearrange(slices, "(row column) y x -> (row y) (column x)", column=SHEET_COLUMNS))
-    return {"url": data_url(encoded(sheet, kind, optimize=True, **options), kind), "shape": kept.shape, "step": step}
+    return {
+        "url": data_url(encoded(sheet, kind, optimize=kind == "JPEG", **options), kind),
+        "shape": kept.shape,
+        "step": step,
+    }

@@ -53,12 +53,21 @@ def _fault_of(device: torch.device) -> str | None:
 
 
 def mixed_precision(device: torch.device) -> torch.dtype | None:
-    """bfloat16 on GPUs that have it in hardware, float16 on older ones, and none on a CPU."""
+    """For training: bfloat16 on GPUs that have it in hardware, float16 on older ones, and none on a CPU."""
     if device.type != "cuda":
         return None
     return torch.bfloat16 if torch.cuda.get_device_capability(device) >= FIRST_WITH_BFLOAT16 else torch.float16
 
 
+def cpu_has_bfloat16() -> bool:
+    """In hardware, and within what ATEN_CPU_CAPABILITY allows. Emulated, it is much slower than float32."""
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()  # an older PyTorch does not say
+    return bool(capabilities.get("avx512_bf16")) and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def autocast(device: torch.device, amp: bool = True) -> torch.autocast:
+    """For inference. A CPU trains in float32, as its convolutions can give wild gradients in bfloat16."""
     precision = mixed_precision(device) if amp else None
+    if amp and device.type == "cpu" and cpu_has_bfloat16():
+        precision = torch.bfloat16
     return torch.autocast(device.type, precision, enabled=precision is not None)

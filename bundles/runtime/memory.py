@@ -1,7 +1,10 @@
-"""Tuning of the allocator. It affects the whole process, so only commands ask for it."""
+"""Tuning of the allocator and the garbage collector. It affects the whole process, so only commands ask for it."""
 
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def keep_freed_memory() -> None:
@@ -12,3 +15,14 @@ def keep_freed_memory() -> None:
         mallopt(trim_threshold, 2**30)
         mallopt(mmap_threshold, 2**30)
         mallopt(arena_max, 1)  # so that threads reuse each other's memory
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For imports and set-up, whose million objects the garbage collector would go through again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tqdm import tqdm
+
 from bundles.core.errors import Refusal, about
 from bundles.core.labels import scheme_named
 from bundles.core.regions import REGIONS, Regions
@@ -41,7 +43,7 @@ def score_folders(
     regions = regions or _regions_of([match for _, match in pairs if match], prediction_labels or labels)
     scored, schemes = Scored(), {}
     overlaps: dict[str, Overlaps] = defaultdict(Overlaps)
-    for case, match in pairs:
+    for case, match in tqdm(pairs, "Scoring", leave=False, disable=None, unit="case"):
         reference = prediction = None
         try:
             with about(f"Case {case.id}"):

@@ -58,5 +58,8 @@ def _score_table(scores: Mapping[str, float], regions: Regions, cases: int) -> s
             for name, title in CARD_METRICS.items()
         ),
     ]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{table}\n\nThese cases also chose the epoch, so new cases may score lower."
+    return f"{markdown_table(rows)}\n\nThese cases also chose the epoch, so new cases may score lower."
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

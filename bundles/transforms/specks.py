@@ -1,4 +1,4 @@
-"""Removal of small or unsure parts, each of which the lesion-wise scores count as a whole false lesion."""
+"""Removal of unsure lesions, each of which the lesion-wise scores count as a whole false one."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -8,21 +8,21 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
 from bundles.core.grid import bounding_box
-from bundles.core.lesions import components
+from bundles.core.lesions import find_lesions
 from bundles.transforms.restoring import THRESHOLD
 
-MINOR_SHARE = 0.1  # of a region's largest part
 NOTABLE_MM3 = 500
 
 
 class DropSpecksd(MapTransform):
-    """Zeroes parts of each region in (R, X, Y, Z) probabilities at 1 mm, along with the regions inside them.
+    """Zeroes the lesions of each region in (R, X, Y, Z) probabilities at 1 mm that have too little sure tissue.
 
-    The largest part of the whole tumour always stays, so that a small tumour is not reported as none.
+    Each lesion is judged alone, so a small one stays beside a large one, and none may be left. Inside a tumour that
+    stays, a core or an enhancement of notable size stays too, however faint.
 
     Args:
-        min_part_ml: smaller parts go.
-        min_part_probability: minor parts of a lower mean probability go.
+        min_part_ml: how much of a lesion must be sure.
+        min_part_probability: from which probability a voxel is sure.
     """
 
     def __init__(self, keys: KeysCollection, min_part_ml: float, min_part_probability: float) -> None:
@@ -40,29 +40,20 @@ class DropSpecksd(MapTransform):
                 regions = item["regions"]
                 for region in sorted(regions, key=lambda name: -len(regions[name])):
                     nest = [index for index, tissues in enumerate(regions.values()) if tissues <= regions[region]]
-                    is_outermost = not any(regions[region] < tissues for tissues in regions.values())
-                    if (removed := self._drop(tumour, nest, is_outermost and region != "cavity")) >= NOTABLE_MM3:
+                    is_inner = any(regions[region] < tissues for tissues in regions.values())
+                    if (removed := self._drop(tumour, nest, is_inner)) >= NOTABLE_MM3:
                         note = f"{removed / 1000:.1f} ml of {region}, in small or unsure parts, was left out"
                         item["scan"] = item["scan"].warned(note)
         return item
 
-    def _drop(self, probabilities: np.ndarray, nest: list[int], keeps_largest: bool) -> int:
+    def _drop(self, probabilities: np.ndarray, nest: list[int], is_inner: bool) -> int:
         """`nest` is a region and those inside it. Returns how many voxels went."""
-        region = probabilities[nest].max(axis=0)
-        box = bounding_box(region > THRESHOLD)
-        probabilities, region = probabilities[:, *box], region[box]
-        inside = region > THRESHOLD
-        if not inside.any():
-            return 0
-        parts, _ = components(inside)
-        sizes = np.bincount(parts[inside])[1:]
-        means = np.bincount(parts[inside], region[inside])[1:] / sizes
-        goes = (sizes < 1000 * self.min_part_ml) | (sizes < MINOR_SHARE * sizes.max()) & (
-            means < self.min_part_probability
-        )
-        if keeps_largest:
-            goes[sizes.argmax()] = False
-        gone = np.append(False, goes)[parts]
-        for index in nest:
-            probabilities[index][gone] = 0
-        return int(sizes[goes].sum())
+        region, least, removed = probabilities[nest].max(axis=0), max(1, 1000 * self.min_part_ml), 0
+        for lesion in find_lesions(region > THRESHOLD, voxel_mm3=1):
+            values = region[lesion.box][lesion.mask]
+            is_sure = np.count_nonzero(values >= self.min_part_probability) >= least
+            if not is_sure and not (is_inner and len(values) >= max(least, NOTABLE_MM3)):
+                removed += len(values)
+                for index in nest:
+                    probabilities[index][lesion.box][lesion.mask] = 0
+        return removed

@@ -167,9 +167,10 @@ def test_mlp():
     torch.testing.assert_close(mlp(x), mlp.project(F.gelu(mlp.expand(x))))
 
 
+@pytest.mark.parametrize("voxel_width", [4, 12])
 @pytest.mark.usefixtures("_with_and_without_gradients")
-def test_swinbts_head_equals_its_unfolded_form():
-    head, x = randomised(ExpandingHead(16, 12, 3)), tokens(9, 8, 10, 16)
+def test_swinbts_head_equals_its_unfolded_form(voxel_width):
+    head, x = randomised(ExpandingHead(16, voxel_width, 3)), tokens(9, 8, 10, 16)
     expected = head.classify(head.voxel_norm(transposed(head.norm(x), head.expand, None, 4))).movedim(-1, 1)
     torch.testing.assert_close(head(x, [35, 32, 38]), expected[:, :, :35, :, :38], rtol=1e-6, atol=1e-6)
 

@@ -119,3 +119,18 @@ def test_mixed_precision_stays_near_float32(kind):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         SwinBTS(**{"feature_size": 8} | options)
+
+
+@both
+@pytest.mark.parametrize("options", [{}, {"head_width": 4, "use_detail_path": True}])
+def test_inference_in_slices_equals_the_plain_pass(kind, options, monkeypatch):
+    for module in ("slicing", "cpu_inference"):
+        monkeypatch.setattr(f"shared_networks.{module}.VALUES_PER_SLICE", 2**12)
+    monkeypatch.setattr("shared_networks.swin.outgrows_cache", lambda _: True)
+    torch.manual_seed(0)
+    network, image = kind(feature_size=16, **options).eval(), torch.randn(2, 4, 37, 26, 21)
+    plain = network(image)
+    with torch.no_grad():
+        torch.testing.assert_close(network(image), plain, atol=1e-4, rtol=1e-4)
+        with torch.autocast("cpu", torch.bfloat16):
+            assert (network(image) - plain).abs().mean() < 0.05 * plain.std()

@@ -7,8 +7,9 @@ import torch
 
 from bundles.__main__ import main
 from bundles.authoring.release import release
+from bundles.commands.benchmark import _probe
 from bundles.core.errors import Refusal
-from tests.support import ROOT, save_dataset, segment, train, weights
+from tests.support import ROOT, save_dataset, segment, train, weights, workflow
 
 
 @pytest.fixture
@@ -25,6 +26,25 @@ def test_a_release_ships_the_runs_weights_with_the_scores_that_they_give(trained
     assert metadata["eval_metrics"]["mean_dice"] == pytest.approx(dice, abs=1e-5)
     card = (shipped / "docs/README.md").read_text()
     assert f"{dice:.3f}" in card and "--steps_per_epoch 75" in card and "--feature_size 16" in card
+    assert f"| As they are | {dice:.3f} |" in card and "Version 0.2.0" not in card
+
+
+def test_a_release_of_tuned_weights_gives_the_whole_lineage(dataset, shipped, tmp_path, monkeypatch):
+    monkeypatch.setattr("bundles.authoring.release.CONDITIONS", {"default": {}})
+    monkeypatch.setattr("bundles.pipeline.robustness.TITLES", {"plain": ""})
+    monkeypatch.chdir(shipped)
+    earlier = json.loads((shipped / "models/provenance.json").read_text())["lineage"]
+    settings = {"dataset_dir": dataset, "fold": "all", "epochs": 1, "steps_per_epoch": 1, "roi_size": 32}
+    for name, start in {"first": ".", "second": tmp_path / "first"}.items():
+        workflow(shipped, "train.json", output_dir=tmp_path / name, init_weights=start, **settings).run()
+    unseen = str(save_dataset(tmp_path / "unseen", [8]))
+    with pytest.raises(Refusal, match="Name that run before it"):
+        release(unseen, "a second", [tmp_path / "second"], shipped)
+    release(unseen, "a second", [tmp_path / "first", tmp_path / "second"], shipped)
+    *ancestors, last = json.loads((shipped / "models/provenance.json").read_text())["lineage"]
+    count = sum(len(each["commands"]) for each in earlier)
+    assert ancestors == earlier and last["steps"] == 2
+    assert [command.split()[-1] for command in last["commands"]] == [f"STAGE{count}", f"STAGE{count + 1}"]
 
 
 def test_a_release_that_is_refused_changes_nothing(trained_run, dataset, shipped, tmp_path):
@@ -48,3 +68,8 @@ def test_the_benchmark_gives_each_time_as_a_share_of_the_baselines(capsys):
         assert (seconds - rounding) / (baseline + rounding) - rounding <= share
         assert share <= (seconds + rounding) / (baseline - rounding) + rounding
         assert 0.2 < gigabytes < 4
+
+
+def test_the_benchmark_sees_each_stage_that_ready_cases_go_through(dataset, tmp_path):
+    seconds = _probe("stages", case_dir=str(dataset), device="cpu", scratch=str(tmp_path))
+    assert {stage for stage, spent in seconds.items() if spent <= 0} == {"Stripping", "Registering"}

@@ -7,6 +7,7 @@ import pytest
 
 import bundles
 from bundles.__main__ import COMMANDS, main
+from bundles.pipeline.countdown import Countdown
 from tests.support import phantom, python, save_case
 
 
@@ -65,3 +66,11 @@ def test_a_blank_sequence_gets_the_hint_to_do_without_it(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(["check", str(tmp_path)])
     assert "add --allow_missing true" in capsys.readouterr().out
+
+
+def test_the_time_left_follows_the_pace_after_the_first_case(monkeypatch):
+    countdown, said = Countdown(100), []
+    for done, now in ((50, 500), (51, 504), (95, 508), (100, 512)):
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
+        said.append(countdown.after(done))
+    assert said == ["[50/100] ", "[51/100, 3 min left] ", "[95/100, 20 s left] ", "[100/100] "]

@@ -1,10 +1,9 @@
-"""The parts of the default recipe: the optimiser, the deepest level, and the removal of specks."""
+"""The parts of the default recipe: the optimiser and the deepest level."""
 
 import pytest
 import torch
 
 import bundles
-from bundles.preparing.scan import Scan
 from bundles.training.optimiser import MuonAdamW, orthogonalised
 from shared_networks import SwinBTS
 from tests.support import BUNDLES, TINY, train, weights, workflow
@@ -74,32 +73,3 @@ class TestDeepestLevel:
             )
             kept = {name for name, tensor in weights(run).items() if tensor.allclose(state[name], atol=1e-5)}
             assert "encoder.2.nfce.branch.1.weight" in kept and ("bottleneck.norm.bias" in kept) != restart
-
-
-class TestSpecks:
-    def cleaned(self, probabilities):
-        scan = Scan(None, None, None, None, None, (), "")
-        result = bundles.DropSpecksd("pred", 0.1, 0.7)({"pred": probabilities, "scan": scan})
-        return result["pred"], result["scan"].warnings
-
-    def test_small_and_unsure_parts_go_with_what_is_inside_them(self):
-        kept = torch.zeros(3, 90, 20, 20)
-        kept[1, :45] = kept[0, :8] = kept[1, 50, :10, :10] = 0.9
-        kept[1, 80:85] = 0.6  # unsure, but not minor
-        given = kept.clone()
-        given[2, 2:4, :4, :4] = 0.9  # a speck of enhancement in a good core
-        given[:, 55:57, :5, :5] = 0.9  # a small lesion
-        given[1, 70:74] = 0.6  # a minor, unsure one
-        result, warnings = self.cleaned(given)
-        torch.testing.assert_close(result, kept)
-        assert warnings == ("1.6 ml of WT, in small or unsure parts, was left out",)
-
-    def test_enhancing_tumour_that_falls_to_the_core_is_named_too(self):
-        given = torch.full((3, 90, 20, 20), 0.9)
-        given[2, 30:], given[2, 40::10, :, :10] = 0, 0.6
-        assert self.cleaned(given)[1] == ("1.0 ml of ET, in small or unsure parts, was left out",)
-
-    def test_the_only_tumour_stays_however_small(self):
-        given = torch.zeros(3, 9, 9, 9)
-        given[1, :2, :2, :2] = 0.55
-        torch.testing.assert_close(self.cleaned(given)[0], given)

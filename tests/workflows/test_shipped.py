@@ -12,6 +12,7 @@ from monai.bundle import ckpt_export, load, onnx_export
 
 import bundles
 from bundles.inference.explanation.gradcam import gradcam
+from bundles.runtime.devices import autocast
 from tests.support import BUNDLES, ROOT, from_environment, segment, weights, workflow
 
 pytestmark = pytest.mark.parametrize("bundle", BUNDLES)
@@ -84,3 +85,15 @@ def test_heat_falls_on_the_tumour_and_depends_on_the_weights(bundle):
     bundles.seeded_network(network, 0, "cpu")
     assert trained[tumour].mean() > 2.5 * trained[brain].mean()
     assert abs(np.corrcoef(trained[brain], heat()[brain])[0, 1]) < 0.6
+
+
+def test_a_cpu_with_bfloat16_gives_nearly_the_same_mask(bundle, monkeypatch):
+    network, image, cpu = bundles.load_network(bundle), real_patch(bundle), torch.device("cpu")
+    logits = {}
+    for has_it, amp in ((False, True), (True, False), (True, True)):
+        monkeypatch.setattr("bundles.runtime.devices.cpu_has_bfloat16", lambda has_it=has_it: has_it)
+        with torch.no_grad(), autocast(cpu, amp):
+            logits[has_it, amp] = network(image).float()
+    exact, also_exact, rounded = logits.values()
+    assert exact.equal(also_exact) and not exact.equal(rounded)
+    assert 2 * ((exact > 0) & (rounded > 0)).sum() / ((exact > 0).sum() + (rounded > 0).sum()) > 0.99

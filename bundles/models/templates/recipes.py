@@ -30,9 +30,9 @@ SEGMENTING: Config = {
     "roi_size": [96, 96, 96],
     "overlap": 0.125,
     "window_growth": 2.5,
-    "min_part_ml": 0.1,
+    "min_part_ml": 0.05,
     "min_part_probability": 0.9,
-    "normalisation": "zscore",
+    "normalisation": "robust",
 }
 NARROW: Config = {"feature_size": 32, "window_size": 4, "head_width": 8, "use_detail_path": True}
 PUBLISHED: Config = {

@@ -5,6 +5,7 @@ from scipy import ndimage, optimize
 
 from bundles.core.grid import Volume
 from bundles.preparing.coverage import cut_faces
+from bundles.preparing.foreground import enclosed
 
 STEP = 3  # voxels of 1 mm
 MOST_MISFIT_MM = 4.0  # between the outline and its mirror image, on average
@@ -19,7 +20,8 @@ def find_midline(brain: Volume) -> Plane | None:
     """From a mask on the working grid. None if it is not of both hemispheres."""
     if any(axis == 0 for axis, _ in cut_faces(brain.data)):
         return None
-    mask = np.pad(ndimage.binary_fill_holes(brain.data[::STEP, ::STEP, ::STEP]), 2)
+    mask = np.pad(brain.data[::STEP, ::STEP, ::STEP], 2)
+    mask |= enclosed(mask)
     depth = ndimage.distance_transform_edt(mask) - ndimage.distance_transform_edt(~mask)
     outline, centre = np.argwhere(depth == 1), np.argwhere(mask).mean(axis=0)
 
