@@ -11,12 +11,14 @@ from bundles.models.settings import SETTINGS
 from tests.support import BUNDLES, ROOT
 
 PAGES = {
-    path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("*_bundle/docs/*.md"))
+    path: path.read_text()
+    for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("*_bundle/docs/*.md"))
 }
 
 
 def test_the_table_of_label_schemes():
-    rows = re.findall(r"^\| `(\w+)`[^|]*((?:\|[^|\n]*){4})\|$", PAGES[ROOT / "docs/inputs.md"], re.MULTILINE)
+    page = PAGES[ROOT / "docs/reference/inputs.md"]
+    rows = re.findall(r"^\| `(\w+)`[^|]*((?:\|[^|\n]*){4})\|$", page, re.MULTILINE)
     documented = {name: [cell.strip() for cell in cells.split("|")[1:]] for name, cells in rows if name != "labels"}
     assert documented == {
         name: ["".join(scheme.tissues_of.get(value, "")) for value in range(1, 5)] for name, scheme in SCHEMES.items()

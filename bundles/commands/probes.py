@@ -14,6 +14,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import shared_networks
 from bundles.commands.segment import segment
+from bundles.finding import discovery
 from bundles.inference import evaluator
 from bundles.pipeline import result_writer
 from bundles.preparing import preparation, reader, reading
@@ -21,7 +22,7 @@ from bundles.runtime.devices import autocast
 from bundles.runtime.memory import keep_freed_memory
 
 STAGES = {
-    "Finding": (reader, "find_cases"),
+    "Finding": (discovery, "find_cases"),
     "Reading voxels": (reading, "_read_sequences"),
     "Stripping": (preparation, "_find_brain"),
     "Registering": (preparation, "_register"),

@@ -9,10 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from bundles.core.errors import Refusal
+from bundles.core.errors import Refusal, about
 from bundles.core.labels import scheme_named
 from bundles.core.regions import Regions
-from bundles.core.sequences import listed
 from bundles.finding.names import parse_sequences
 from bundles.finding.split import FOLDS
 from bundles.preparing.hardships import HARDSHIPS
@@ -61,7 +60,7 @@ SETTINGS: dict[str, Any] = {
     "regions": Annotated[tuple[str, ...], BeforeValidator(lambda names: Regions.named(names).spelled)],
     "labels": Annotated[SchemeName | None, BeforeValidator(_none_by_name)],
     "output_labels": SchemeName,
-    "sequence_order": Annotated[tuple[str, ...], BeforeValidator(listed)] | None,
+    "sequence_order": Annotated[tuple[str, ...], BeforeValidator(parse_sequences)] | None,
     "roi_size": Annotated[tuple[Side, Side, Side], BeforeValidator(_sides)],
     "overlap": Annotated[float, Field(ge=0, le=0.9)],
     "window_growth": Annotated[float, Field(ge=1, le=4)],
@@ -93,7 +92,7 @@ def checked_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     checked = {}
     for name, value in values.items():
         if name in SETTINGS:
-            with refusing_invalid(name):
+            with refusing_invalid(name), about(name):
                 checked[name] = _adapter(name).dump_python(_adapter(name).validate_python(value), mode="json")
     return checked
 

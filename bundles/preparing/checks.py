@@ -1,4 +1,4 @@
-"""Checks that compare a case's sequences. docs/inputs.md says what each can and cannot see."""
+"""Checks that compare a case's sequences. docs/reference/inputs.md says what each can and cannot see."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from bundles.core.grid import Grid
+from bundles.preparing.reading import NO_CONTRAST
 from bundles.reports.advice import ADVICE
 from bundles.reports.curves import curves
 from bundles.reports.viewer_data import viewer_script
@@ -50,7 +51,7 @@ def test_no_header_text_reaches_the_report_and_an_unclear_label_costs_no_mask(tr
 def test_quality_gives_way_before_resolution(most_bytes, step):
     noise = np.random.default_rng(0).integers(0, 256, (100, 120, 100), np.uint8)
     grid = Grid(noise.shape, np.eye(4))
-    script = viewer_script("a", View(grid, grid, {"T1c": noise}, noise // 255, None, {}), [0, 0, 0], most_bytes)
+    script = viewer_script("a", View(grid, grid, {"T1c": noise}, noise // 255, None, {}), [0, 0, 0], most_bytes, False)
     sheet = json.loads(script[len("receiveCase(") : -3])["sequences"]["T1c"]
     assert len(script) <= most_bytes and (sheet["step"], sheet["shape"][1]) == (step, 120 // step)
     assert base64.b64decode(sheet["url"].split(",")[1]).startswith(b"\xff\xd8")
@@ -58,12 +59,13 @@ def test_quality_gives_way_before_resolution(most_bytes, step):
 
 def test_each_piece_of_advice_is_for_a_warning_that_the_code_gives():
     code = "".join(path.read_text() for path in ROOT.glob("bundles/**/*.py") if path.name != "advice.py")
-    code += " ".join(f"{name} is missing" for name in ("T1c", "T1"))
-    assert [words for words in ADVICE if not re.search(words, code)] == []
+    missing = [NO_CONTRAST, "T1c is missing", "ADC is missing"]
+    assert [words for words in ADVICE if not any(re.search(words, text) for text in (code, *missing))] == []
+    assert [sum(bool(re.search(words, text)) for words in ADVICE) for text in missing] == [1, 1, 1]
 
 
 def test_a_run_has_its_curves(trained_run):
-    loss, dice = (axes.get_lines() for axes in curves(trained_run / "tensorboard").axes)
+    loss, dice = (axes.get_lines() for axes in curves(trained_run / "tensorboard", ["TC", "WT", "ET"]).axes)
     assert len(loss[0].get_xdata()) == 150 and loss[0].get_ydata()[-1] < loss[0].get_ydata()[0] / 2
     assert [(line.get_label(), list(line.get_xdata())) for line in dice] == [
         (name, [75, 150]) for name in ("TC", "WT", "ET")

@@ -160,7 +160,7 @@ def test_training_the_way_monai_label_drives_it(trained_run, tmp_path):
         ({"roi_size": (64, 64)}, "roi_size"),
         ({"use_nfce": "maybe"}, "use_nfce is 'maybe'"),
         ({"labels": "brats"}, "not a label scheme.*brats2023"),
-        ({"sequence_order": ("T1", "T2")}, "must name each of T1c, T1, T2, FLAIR once"),
+        ({"sequence_order": ("T1", "T2", "T1")}, "sequence_order.*each once"),
         ({"device": "cuda:99"}, "GPU"),
         ({}, "Add --dataset_dir"),
     ],

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import bundles
+from bundles.core.regions import REGIONS
 from bundles.finding.discovery import find_cases
 from bundles.inference.explanation.attention import non_local_attention
 from bundles.inference.explanation.gradcam import gradcam
@@ -79,11 +80,11 @@ def test_uncertainty_and_confidence_worked_by_hand():
     votes[:, 1, :, 0, 0] = [[255, 255, 255, 0], [255, 255, 0, 0], [255, 0, 0, 0]]
     votes[0, 2, 3] = 255
     split = 2 * np.sqrt(2) / 3
-    assert uncertainty(votes).ravel() == pytest.approx([0, split, split, split])
-    assert uncertainty(votes, "T1c").ravel() == pytest.approx([0, split, split, 0])
-    assert confidence(votes, "T1c") == pytest.approx(2 * (2 + 1 + 1) / (5 + 4 + 3), abs=1e-3)
-    assert confidence(votes) == pytest.approx(1 / 3, abs=1e-3)
-    assert (confidence(votes[:1]), confidence(0 * votes)) == (None, 0)
+    assert uncertainty(votes, REGIONS).ravel() == pytest.approx([0, split, split, split])
+    assert uncertainty(votes, REGIONS, "T1c").ravel() == pytest.approx([0, split, split, 0])
+    assert confidence(votes, REGIONS, "T1c") == pytest.approx(2 * (2 + 1 + 1) / (5 + 4 + 3), abs=1e-3)
+    assert confidence(votes, REGIONS) == pytest.approx(1 / 3, abs=1e-3)
+    assert (confidence(votes[:1], REGIONS), confidence(0 * votes, REGIONS)) == (None, 0)
 
 
 def maps(folder):

@@ -78,6 +78,6 @@ def test_the_default_two_missing_and_other_weights_still_refuse(trained_run, tmp
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_the_longest_stamp_fits_a_header(scheme):
+def test_the_longest_stamp_is_read_even_when_cut_to_a_header(scheme):
     stamp = Stamp(scheme, 2**32 - 1, "f" * 16, True, "FLAIR")
-    assert len(str(stamp)) <= 80 and Stamp.parse(str(stamp)) == stamp
+    assert Stamp.parse(str(stamp)) == Stamp.parse(str(stamp)[:80]) == stamp

@@ -89,9 +89,8 @@ def test_the_shipped_weights_find_real_tumours_from_t1c_and_flair_before_and_aft
     workflow(BUNDLES[0], "train.json", epochs=1, steps_per_epoch=60, roi_size=64, device="cpu", **task, **places).run()
     assert "Carried over: T1c, FLAIR, WT. Left out: T1, T2, TC, ET" in caplog.text
     assert stored(run, "baseline.json")["dice_wt"] > 0.75
-    assert (
-        float(re.search(r"Epoch 1/1.*\(WT (.*)\)", caplog.text)[1]) > 0.75
-    )  # of the 60th step, whichever weights are kept
+    last_step = re.search(r"Epoch 1/1.*\(WT (.*)\)", caplog.text)  # the run may keep the starting weights instead
+    assert float(last_step[1]) > 0.75
 
 
 class TestAnOutline:

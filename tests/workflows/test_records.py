@@ -135,7 +135,7 @@ def test_refusals_outlast_other_cohorts_until_their_case_is_mended(trained_run, 
     "place",
     [
         "bundles.preparing.reading.find_foreground",
-        "bundles.inference.sliding_window._predict",
+        "bundles.inference.sliding_window.sliding_window_inference",
         "bundles.results.saving.measured",
     ],
 )
@@ -144,10 +144,10 @@ def test_a_case_that_runs_out_of_memory_is_refused_and_the_rest_go_on(trained_ru
     __import__(module)
     real, failures = getattr(sys.modules[module], name), [MemoryError()]
 
-    def fail_once(*arguments):
+    def fail_once(*arguments, **named):
         if failures:
             raise failures.pop()
-        return real(*arguments)
+        return real(*arguments, **named)
 
     monkeypatch.setattr(place, fail_once)
     with pytest.raises(SystemExit, match=f"Case {case(8)}: there was not enough memory"):

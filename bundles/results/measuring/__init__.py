@@ -1,1 +1,1 @@
-"""What a mask says of one visit, and how a patient's visits differ. docs/measuring.md gives the methods."""
+"""What a mask says of one visit, and how a patient's visits differ. Methods: docs/reference/measurements.md."""
