@@ -12,16 +12,16 @@ LICENCE = "CC-BY-NC-4.0"
 DATA = (
     "19 patients of BraTS 2021 (CC BY 4.0; Baid et al., arXiv:2107.02314; Menze et al., IEEE TMI 34(10), 2015; "
     "Bakas et al., Sci Data 4:170117, 2017) and 29 of BraTS-Africa (CC BY-NC 4.0; Adewole et al., arXiv:2305.19369), "
-    "with the label maps of the BraTS annotators. The scans were stored at 8 bits."
+    "with the label maps of the BraTS annotators, and 2 with multiple sclerosis and no tumour (CC BY; Lesjak et al., "
+    "Neuroinformatics, 2017). The scans were stored at 8 bits."
 )
 TEST_DATA = "4 patients of BraTS 2021 and 4 of BraTS-Africa, used for no training and no choice"
 LIMITS = (
-    "It learned from only 48 patients, and was tested on 8 from the same two collections. Look at every mask.",
-    "It is for adult glioma before treatment. It knows no resection cavities, metastases, children or healthy brains.",
+    "It learned from only 48 tumours, and was tested on 8 from the same two collections. Look at every mask.",
+    "It is for adult glioma before treatment. It knows no resection cavities, metastases or children.",
     "It is a third of the paper's width, has a full-resolution path that the paper lacks, and was trained far less.",
-    "Its deepest level, where the bottleneck lies, learned little. Its attention and ETrans maps explain nothing.",
     "The core is its weak region, above all in tumours that do not enhance.",
-    "Small or faint lesions beside a larger one may be removed as specks.",
+    "A lesion that it is not sure of is left out. The warnings name any of 0.5 ml or more.",
     "The network needs skull-stripped, co-registered scans. With the `raw` extra, others are prepared first.",
 )
 HARD_COLUMNS = {

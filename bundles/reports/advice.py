@@ -31,5 +31,5 @@ HEAT_MAPS = {
     "Grad-CAM": "Bright is where the network's features raised this region's score most. It is no outline.",
     "Uncertainty": "Bright is where flips or ensemble members disagree. Check the mask there first.",
     "Probability": "Bright is where the network is sure of this region. The mask is cut at 0.5, less its specks.",
-    "attention|ETrans": "Bright is where the deepest level looks, in 32 mm blocks. Shipped weights hardly use it.",
+    "attention|ETrans": "Bright is where the deepest level looks, in blocks of 32 mm. It is too coarse for edges.",
 }

@@ -1,4 +1,4 @@
-"""Removal of unsure lesions, each of which the lesion-wise scores count as a whole false one."""
+"""Removal of unsure parts, each of which the lesion-wise scores count as a whole false lesion."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -8,20 +8,20 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
 from bundles.core.grid import bounding_box
-from bundles.core.lesions import find_lesions
+from bundles.core.lesions import components
 from bundles.transforms.restoring import THRESHOLD
 
 NOTABLE_MM3 = 500
 
 
 class DropSpecksd(MapTransform):
-    """Zeroes the lesions of each region in (R, X, Y, Z) probabilities at 1 mm that have too little sure tissue.
+    """Zeroes the connected parts of each region in (R, X, Y, Z) probabilities at 1 mm that are too little sure.
 
-    Each lesion is judged alone, so a small one stays beside a large one, and none may be left. Inside a tumour that
+    Each part is judged alone, so a small one stays beside a large one, and none may be left. Inside a tumour that
     stays, a core or an enhancement of notable size stays too, however faint.
 
     Args:
-        min_part_ml: how much of a lesion must be sure.
+        min_part_ml: how much of a part must be sure.
         min_part_probability: from which probability a voxel is sure.
     """
 
@@ -48,12 +48,17 @@ class DropSpecksd(MapTransform):
 
     def _drop(self, probabilities: np.ndarray, nest: list[int], is_inner: bool) -> int:
         """`nest` is a region and those inside it. Returns how many voxels went."""
-        region, least, removed = probabilities[nest].max(axis=0), max(1, 1000 * self.min_part_ml), 0
-        for lesion in find_lesions(region > THRESHOLD, voxel_mm3=1):
-            values = region[lesion.box][lesion.mask]
-            is_sure = np.count_nonzero(values >= self.min_part_probability) >= least
-            if not is_sure and not (is_inner and len(values) >= max(least, NOTABLE_MM3)):
-                removed += len(values)
-                for index in nest:
-                    probabilities[index][lesion.box][lesion.mask] = 0
-        return removed
+        region = probabilities[nest].max(axis=0)
+        box = bounding_box(region > THRESHOLD)
+        probabilities, region = probabilities[:, *box], region[box]
+        if not (inside := region > THRESHOLD).any():
+            return 0
+        parts, least = components(inside)[0], max(1, 1000 * self.min_part_ml)
+        sizes = np.bincount(parts[inside])[1:]
+        stays = np.bincount(parts[inside], region[inside] >= self.min_part_probability)[1:] >= least
+        if is_inner:
+            stays |= sizes >= max(least, NOTABLE_MM3)
+        gone = np.append(False, ~stays)[parts]
+        for index in nest:
+            probabilities[index][gone] = 0
+        return int(sizes[~stays].sum())

@@ -10,7 +10,7 @@ from bundles.core.regions import REGIONS
 from bundles.preparing.scan import Scan
 
 
-def cleaned(probabilities, millilitres=0.05, probability=0.9):
+def cleaned(probabilities, millilitres=0.1, probability=0.9):
     item = {"pred": probabilities, "scan": Scan(None, None, None, None, None, (), ""), "regions": REGIONS}
     result = bundles.DropSpecksd("pred", millilitres, probability)(item)
     return result["pred"], result["scan"].warnings
@@ -25,8 +25,8 @@ def tumour():
 
 
 def test_a_sure_lesion_stays_however_small_beside_the_main_one(tumour):
-    tumour[:, 60:64, :4, :4] = 0.95
-    tumour[1, 80:98, :18, :18], tumour[1, 86:90, 6:10, 6:10] = 0.6, 0.95  # faint but for its middle
+    tumour[:, 60:65, :5, :5] = 0.95
+    tumour[1, 80:98, :18, :18], tumour[1, 86:91, 6:11, 6:11] = 0.6, 0.95  # faint but for its middle
     result, warnings = cleaned(tumour)
     assert result.equal(tumour) and warnings == ()
 
@@ -44,10 +44,14 @@ def test_a_brain_can_be_left_without_tumour(tumour):
     assert not result.any() and warnings == ("64.0 ml of WT, in small or unsure parts, was left out",)
 
 
-def test_faint_enhancement_in_a_sure_tumour_stays_even_in_pieces(tumour):
-    tumour[0, :40] = 0.6
-    tumour[2, 5:30:4, :10, :10] = 0.6  # seven pieces of 0.1 ml
+def test_faint_enhancement_in_a_sure_tumour_stays(tumour):
+    tumour[0, :40], tumour[2, 5:10, :10, :10] = 0.6, 0.6
     assert cleaned(tumour)[0].equal(tumour)
+
+
+def test_enhancement_that_goes_in_small_pieces_is_named(tumour):
+    tumour[0, :40], tumour[2, 5:30:4, :10, :10] = 0.95, 0.6
+    assert cleaned(tumour)[1] == ("0.7 ml of ET, in small or unsure parts, was left out",)
 
 
 def test_a_faint_speck_of_enhancement_falls_to_the_region_around_it(tumour):
