@@ -48,7 +48,7 @@ def inverse_spread(features: Tensor, eps: float) -> Tensor:
 def guided(terms: Tensor, image: Tensor, weights: list[Tensor]) -> Tensor:
     """(B, 1 + in, out, x, y, z) and (B, in, X, Y, Z) -> (B, out, X, Y, Z). `weights` interpolate along each axis."""
     along_x, along_y, along_z = weights
-    logits = image.new_empty(len(image), terms.shape[2], *image.shape[2:])
+    logits = image.new_empty((len(image), terms.shape[2], *image.shape[2:]))
     slabs = [slice(start, start + SLAB) for start in range(0, image.shape[2], SLAB)]
     reached = [along_x[:, slab].any(dim=1).nonzero()[[0, -1], 0].tolist() for slab in slabs]
     for term, coarse in enumerate(terms.unbind(1)):

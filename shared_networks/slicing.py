@@ -24,7 +24,7 @@ def in_slices(function: Callable[..., Tensor], tokens: Tensor, values_per_token:
         return function(tokens, *arguments)
     # One buffer for the results: kept separately, they would fragment the heap between the temporaries.
     first = function(tokens[:step], *arguments)
-    output = first.new_empty(len(tokens), first.shape[1])
+    output = first.new_empty((len(tokens), first.shape[1]))
     output[:step] = first
     for start in range(step, len(tokens), step):
         output[start : start + step] = function(tokens[start : start + step], *arguments)

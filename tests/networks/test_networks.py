@@ -1,5 +1,6 @@
 import pytest
 import torch
+from monai.data import MetaTensor
 from torch.nn import functional as F
 
 from shared_networks import NFCE, ConvBlock, ETransBlock, NonLocalBlock, SwinBlock, SwinBTS, SwinVNETR
@@ -131,6 +132,7 @@ def test_inference_in_slices_equals_the_plain_pass(kind, options, monkeypatch):
     network, image = kind(feature_size=16, **options).eval(), torch.randn(2, 4, 37, 26, 21)
     plain = network(image)
     with torch.no_grad():
-        torch.testing.assert_close(network(image), plain, atol=1e-4, rtol=1e-4)
+        for given in (image, MetaTensor(image)):
+            torch.testing.assert_close(network(given).as_subclass(torch.Tensor), plain, atol=1e-4, rtol=1e-4)
         with torch.autocast("cpu", torch.bfloat16):
             assert (network(image) - plain).abs().mean() < 0.05 * plain.std()

@@ -25,8 +25,9 @@ from pathlib import Path
 from ignite.engine import Events
 from bundles.__main__ import COMMANDS, main
 from bundles.definition.launch import open_bundle
-data, settings = sys.argv[1], eval(sys.argv[2])
+data, given, by_size = sys.argv[1], eval(sys.argv[2]), eval(sys.argv[3])
 for config, whole, broken in (("train.json", "whole", "broken"), ("pretrain.json", "pre_whole", "pre_broken")):
+    settings = given | (by_size if config == "train.json" else {})
     open_bundle(Path("swinvnetr_bundle"), [config], dataset_dir=data, output_dir=whole, **settings).run()
     made = open_bundle(Path("swinvnetr_bundle"), [config], dataset_dir=data, output_dir=broken, **settings)
     made.trainer.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: sys.exit(0))
@@ -48,7 +49,8 @@ def stored(request, dataset, tmp_path_factory):
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     next(save_dataset(folder / "new", [7, 8, 9]).glob("*7*/*t2w*")).write_bytes(b"")
-    result = python("-c", STORE, dataset, SETTINGS, cwd=folder)
+    by_size = {"min_part_probability": 0} if request.param == 2 else {}  # the rule for specks that is still the same
+    result = python("-c", STORE, dataset, SETTINGS, by_size, cwd=folder)
     assert result.returncode == 0, result.stderr
     assert json.loads((folder / "whole/run.json").read_text())["format_version"] == request.param
     return folder

@@ -123,7 +123,7 @@ def test_weights_that_do_not_fit_are_refused(run_copy, dataset, tmp_path, spoil,
 def test_another_bundles_root_or_normalisation_is_refused(trained_run, dataset, tmp_path):
     with pytest.raises(SystemExit, match=r"config belongs to swinvnetr_bundle, but bundle_root .* is swinvnetr_run_"):
         segment("swinvnetr_bundle", dataset, tmp_path, bundle_root=str(trained_run), feature_size=16)
-    with pytest.raises(SystemExit, match=r"normalisation is minmax, but the weights .* need zscore"):
+    with pytest.raises(SystemExit, match=r"normalisation is minmax, but the weights .* need robust"):
         segment(trained_run, dataset, tmp_path, normalisation="minmax")
 
 
