@@ -17,15 +17,15 @@ def outgrows_cache(x: Tensor, values: int = VALUES_PER_SLICE // 2) -> bool:
     return x[0].numel() > values
 
 
-def in_slices(function: Callable[..., Tensor], tokens: Tensor, values_per_token: int, *arguments: Tensor) -> Tensor:
-    """`function(tokens, *arguments)` from (N, C) to (N, K), whose temporaries hold `values_per_token`."""
+def in_slices(function: Callable[[Tensor], Tensor], tokens: Tensor, values_per_token: int) -> Tensor:
+    """`function(tokens)` from (N, C) to (N, K), whose temporaries hold `values_per_token`."""
     step = max(1, VALUES_PER_SLICE // values_per_token)
     if not is_cpu_inference(tokens) or len(tokens) <= step:
-        return function(tokens, *arguments)
+        return function(tokens)
     # One buffer for the results: kept separately, they would fragment the heap between the temporaries.
-    first = function(tokens[:step], *arguments)
+    first = function(tokens[:step])
     output = first.new_empty((len(tokens), first.shape[1]))
     output[:step] = first
     for start in range(step, len(tokens), step):
-        output[start : start + step] = function(tokens[start : start + step], *arguments)
+        output[start : start + step] = function(tokens[start : start + step])
     return output

@@ -28,8 +28,6 @@ def prepare(
         sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
         regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.
     """
-    folder, reader = (
-        Path(output_dir).expanduser(),
-        reader_for(labels, sequence_order, check_swaps, allow_missing, sequences, regions),
-    )
+    folder = Path(output_dir).expanduser()
+    reader = reader_for(labels, sequence_order, check_swaps, allow_missing, sequences, regions)
     convert(dataset_dir, folder, reader, lambda case, scan: write_ready(case.id, scan, folder))

@@ -31,8 +31,6 @@ def studies(
     """
     if format not in FORMATS:
         raise Refusal(f"format is {format}, but must be {' or '.join(FORMATS)}.")
-    folder, reader = (
-        Path(output_dir).expanduser(),
-        reader_for(labels, sequence_order, check_swaps, False, sequences, regions),
-    )
+    folder = Path(output_dir).expanduser()
+    reader = reader_for(labels, sequence_order, check_swaps, False, sequences, regions)
     convert(dataset_dir, folder, reader, lambda case, scan: write_study(case, scan, folder, format))

@@ -159,3 +159,8 @@ def _region(entry: str) -> tuple[str, Tissues]:
 
 REGIONS = Regions.named("TC,WT,ET")
 """Those of BraTS, and of the shipped weights."""
+
+
+def as_printed(name: str) -> str:
+    """TC, WT and ET are in capitals, and any other region is in lower case."""
+    return name.upper() if name.upper() in REGIONS else name.lower()

@@ -1,9 +1,9 @@
 """Holds a label map's numbering against what it shows. A wrong one gives plausible numbers and no other sign."""
 
 import numpy as np
-from scipy import ndimage
 
 from bundles.core.errors import Refusal
+from bundles.core.morphology import dilated
 from bundles.core.regions import REGIONS
 from bundles.core.sequences import CONTRAST, PLAIN
 from bundles.core.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, name_of, own_among
@@ -39,7 +39,7 @@ def _exposed(tissues: np.ndarray, tissue: int, voxel_mm3: float) -> float | None
     own = tissues == tissue
     if np.count_nonzero(own) * voxel_mm3 < LEAST_MM3:
         return None
-    return float(np.mean(tissues[ndimage.binary_dilation(own) & ~own] == 0))
+    return float(np.mean(tissues[dilated(own) & ~own] == 0))
 
 
 def check_enhancement(label: LabelMap, scan: Scan) -> None:

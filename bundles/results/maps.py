@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bundles.core.grid import Volume
-from bundles.core.regions import REGIONS
+from bundles.core.regions import as_printed
 from bundles.formats import nifti
 from bundles.formats.images import description_of
 from bundles.formats.stamp import MAPS_FOLDER
@@ -27,7 +27,7 @@ STEPS = 256  # float32 that is rounded to these compresses to a fraction of its 
 
 def map_title(name: str) -> str:
     kind, _, region = name.partition("_")
-    return TITLES.get(name) or f"{TITLES_BY_REGION[kind]} {region.upper() if region.upper() in REGIONS else region}"
+    return TITLES.get(name) or f"{TITLES_BY_REGION[kind]} {as_printed(region)}"
 
 
 def map_path(folder: Path, case: str, name: str) -> Path:

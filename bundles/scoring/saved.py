@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from bundles.core.errors import Refusal, about
-from bundles.core.regions import REGIONS, TAKEN_NAMES
+from bundles.core.regions import TAKEN_NAMES, as_printed
 from bundles.core.tissues import NAME
 from bundles.formats.tables import unescaped
 from bundles.scoring.metrics import METRICS
@@ -36,7 +36,7 @@ def read_scores(path: Path) -> pd.DataFrame:
             )
         table = unescaped(table.set_axis(headings, axis=1)).map(str.strip)
         table = (
-            table[(table != "").any(axis=1)].assign(region=lambda rows: rows["region"].map(_spelling)).set_index(KEYS)
+            table[(table != "").any(axis=1)].assign(region=lambda rows: rows["region"].map(as_printed)).set_index(KEYS)
         )
         for case, region in table.index:
             if region in TAKEN_NAMES or not NAME.fullmatch(region.lower()) or not case:
@@ -50,10 +50,6 @@ def read_scores(path: Path) -> pd.DataFrame:
         return pd.DataFrame(
             {name: table[name].map(lambda cell, name=name: _score(cell, name)) for name in METRICS if name in headings}
         )
-
-
-def _spelling(region: str) -> str:
-    return region.upper() if region.upper() in REGIONS else region.lower()
 
 
 def _score(cell: str, metric: str) -> float:

@@ -61,10 +61,8 @@ def measure_lesions(
 def _measured(lesion: Volume, regions: Regions, missing: str | None, midline: Plane | None) -> LesionFacts:
     points, volumes = points_of(lesion), millilitres(lesion, regions, missing)
     volumes.pop(column_of(CAVITY), None)
-    facts, usual = (
-        (volumes, side_of(points, midline), _rounded(points.mean(axis=0))),
-        _in_usual_tissues(lesion, regions),
-    )
+    facts = volumes, side_of(points, midline), _rounded(points.mean(axis=0))
+    usual = _in_usual_tissues(lesion, regions)
     if not ("ET" in regions.assessable(missing) and (found := diameters_of(usual))):
         return LesionFacts(*facts, _rounded(_deepest(usual)))
     long, short = (round(length, 1) for length in found.millimetres)
