@@ -114,5 +114,5 @@ def activated_head(x: Tensor, expand: Tensor, norm: nn.LayerNorm, activation: nn
 
 
 def _by_token(rows: Tensor, voxels: int) -> Tensor:
-    """(out, voxel·N) -> (N, voxel·out)."""
-    return rows.view(len(rows), voxels, -1).permute(2, 1, 0).flatten(1)
+    """(out, voxel·N) -> (N, voxel·out). In memory the rows stay whole, until they are laid out in space."""
+    return rows.view(len(rows), voxels, -1).transpose(0, 1).flatten(0, 1).T

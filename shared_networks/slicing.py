@@ -24,7 +24,8 @@ def in_slices(function: Callable[[Tensor], Tensor], tokens: Tensor, values_per_t
         return function(tokens)
     # One buffer for the results: kept separately, they would fragment the heap between the temporaries.
     first = function(tokens[:step])
-    output = first.new_empty((len(tokens), first.shape[1]))
+    shape = (len(tokens), first.shape[1])
+    output = first.new_empty(shape) if first.is_contiguous() else first.new_empty(shape[::-1]).T
     output[:step] = first
     for start in range(step, len(tokens), step):
         output[start : start + step] = function(tokens[start : start + step])

@@ -82,7 +82,7 @@ class SwinBTS(nn.Module):
         for up in self.decoder:
             x = up(x, skips.pop())
         logits = self.head(x, list(image.shape[2:]))
-        return logits if self.detail is None else logits + self.detail(x, image)
+        return logits if self.detail is None else self.detail(x, image).add_(logits)
 
 
 class Down(nn.Module):

@@ -71,7 +71,7 @@ class SwinVNETR(nn.Module):
         x, skips = self.encode(image)
         x = self.decode(x, skips)
         logits = self.head(x, list(image.shape[2:]))
-        return logits if self.detail is None else logits + self.detail(x, image)
+        return logits if self.detail is None else self.detail(x, image).add_(logits)
 
     def encode(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
         """(B, in_channels, X, Y, Z) -> (B, X/32, Y/32, Z/32, 8C) and the skips, finest first."""

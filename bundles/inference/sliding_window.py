@@ -50,6 +50,8 @@ class BrainInferer(Inferer):
 
     def slide(self, image: Tensor, network: Network) -> Tensor:
         window, overlap = zip(*map(self._tiling, image.shape[2:], self.roi_size), strict=True)
+        if image.is_cpu and all(size <= side for size, side in zip(image.shape[2:], window, strict=True)):
+            return _in_one_window(image, window, _WhereThereIsBrain(network))
         slide: Callable[..., Any] = partial(
             sliding_window_inference,
             roi_size=window,
@@ -80,6 +82,15 @@ class BrainInferer(Inferer):
         return window, max(0.0, 1 - (stride + 0.5) / window)  # MONAI rounds the stride down
 
 
+def _in_one_window(image: Tensor, window: Sequence[int], network: Network) -> Tensor:
+    """Padded as MONAI would, without its passes over the volume to weigh and add windows."""
+    sizes = image.shape[2:]
+    x, y, z = [slice(start := (side - size) // 2, start + size) for size, side in zip(sizes, window, strict=True)]
+    padded = image.new_zeros((*image.shape[:2], *window))
+    padded[..., x, y, z] = image
+    return network(padded)[..., x, y, z]
+
+
 def with_flips(slide: Callable[..., Tensor], image: Tensor, network: Network, votes: list[Vote]) -> Tensor:
     """The mean logits of all eight flips, each of which joins `votes`."""
     total = torch.zeros(())
@@ -97,7 +108,7 @@ class _WhereThereIsBrain:
         self.network, self.channels = network, 0
 
     def __call__(self, windows: Tensor) -> Tensor:
-        has_brain = windows.flatten(1).any(dim=1)
+        has_brain = torch.linalg.vector_norm(windows.flatten(1), dim=1) != 0  # several times quicker than any
         if has_brain.any():
             found = self.network(windows if has_brain.all() else windows[has_brain]).float()
             self.channels = found.shape[1]

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from bundles.core.grid import Grid, Volume, affine_of
+from bundles.core.intensity import windowed
 from bundles.core.regions import REGIONS, Regions
 from bundles.preparing.scan import Scan
 
 OPACITY = 0.45
-WINDOW_PERCENTILES = (0.1, 99.8)
 
 PLANES = {"Axial": "RLAP", "Coronal": "RLSI", "Sagittal": "APSI"}
 """The plane across each axis of a view, with what lies at its left, right, top and bottom."""
@@ -76,5 +76,4 @@ class View:
 
 
 def _windowed(image: np.ndarray, brain: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    low, high = np.percentile(image[brain][::7], WINDOW_PERCENTILES)
-    return (((image - low) * (255 / ((high - low) or 1))).clip(0, 255) * kept).astype(np.uint8)
+    return windowed(image, brain, 255).astype(np.uint8) * kept

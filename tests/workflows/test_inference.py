@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from monai.inferers import sliding_window_inference
 
 import bundles
 from bundles.__main__ import main
@@ -231,6 +232,13 @@ class TestSlidingWindow:
             inferer(image, lambda x: seen.extend([x.shape[2]] * len(x)) or x[:, :3]), image[:, :3]
         )
         assert seen == windows
+
+    def test_one_window_is_placed_as_monai_places_it(self, image):
+        def network(window):
+            return window[:, :3] + torch.arange(window[0, 0].numel()).view(window.shape[2:])
+
+        expected = sliding_window_inference(image, (72, 48, 32), 1, network)
+        assert torch.equal(bundles.BrainInferer((32, 32, 32), window_growth=2.5)(image, network), expected)
 
     def test_blending_is_gaussian(self):
         windows = iter([0.0, 1.0])
