@@ -89,10 +89,11 @@ def with_script(run, folder, value):
 def test_added_transforms_are_undone_on_the_mask_and_the_maps(trained_run, case, tmp_path, steps):
     edits = overlay(tmp_path, preprocessing=steps)
     output = segment(trained_run, case, tmp_path / "out", edits, "evaluate.json", "explain.json")
-    plain = pd.read_csv(segment(trained_run, case, tmp_path / "plain", "evaluate.json") / "scores.csv").dice
-    scores = pd.read_csv(output / "scores.csv").dice
-    assert scores.tolist() != plain.tolist() and scores.tolist() == pytest.approx(plain.tolist(), abs=0.1)
-    heat, tumour = voxels(next(output.glob("maps/*gradcam_wt*"))), phantom(9)[1] > 0
+    plain = segment(trained_run, case, tmp_path / "plain", "evaluate.json", "explain.json")
+    scores, plain_scores = (pd.read_csv(each / "scores.csv").dice.tolist() for each in (output, plain))
+    heat, plain_heat = (voxels(next(each.glob("maps/*gradcam_wt*"))) for each in (output, plain))
+    assert not np.array_equal(heat, plain_heat) and scores == pytest.approx(plain_scores, abs=0.1)
+    tumour = phantom(9)[1] > 0
     assert heat[tumour].mean() > 1.5 * heat[~tumour & (phantom(9)[0][0] > 0)].mean()
 
 

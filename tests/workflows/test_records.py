@@ -95,6 +95,9 @@ def test_an_edited_mask_is_kept_measured_scored_and_marked(trained_run, tmp_path
     data, output = save_dataset(tmp_path / "data", [9]), tmp_path / "out"
     path = segment(trained_run, data, output, "evaluate.json", output_labels="brats2021") / f"{case(9)}.nii.gz"
     corrected = np.where(phantom(9)[1] == 3, 4, phantom(9)[1]).astype(np.int16)
+    corrected[tuple(np.argwhere(corrected == 2)[:20].T)] = 0  # so that it differs even from a perfect prediction
+    size = np.count_nonzero(corrected)
+    dice = pytest.approx([1, 2 * size / (2 * size + 20), 1], abs=1e-6)
     nib.Nifti1Image(corrected, LPS, nib.load(path).header if keeps_the_header else None).to_filename(path)
     edited = path.read_bytes()
 
@@ -102,10 +105,10 @@ def test_an_edited_mask_is_kept_measured_scored_and_marked(trained_run, tmp_path
     assert_rows_describe_masks(output)
     assert table(output).et_ml[case(9)] == np.count_nonzero(corrected == 4) / 1000
     assert table(output).warnings[case(9)].startswith("the mask has been edited")
-    assert table(output, "scores").dice.tolist() == [1, 1, 1] and not list(output.glob("report_files/*"))
+    assert table(output, "scores").dice.tolist() == dice and not list(output.glob("report_files/*"))
 
     segment(trained_run, data, output, "evaluate.json", tta=True)
-    assert path.read_bytes() == edited and table(output, "scores").dice.tolist() == [1, 1, 1]
+    assert path.read_bytes() == edited and table(output, "scores").dice.tolist() == dice
     assert len(list(output.glob("report_files/*"))) == 3
 
 
@@ -135,7 +138,7 @@ def test_refusals_outlast_other_cohorts_until_their_case_is_mended(trained_run, 
     "place",
     [
         "bundles.preparing.reading.find_foreground",
-        "bundles.inference.sliding_window.sliding_window_inference",
+        "bundles.inference.sliding_window._WhereThereIsBrain",
         "bundles.results.saving.measured",
     ],
 )
