@@ -34,6 +34,7 @@ from .training.checkpoints import Checkpoints as Checkpoints
 from .training.crops import CropLoader as CropLoader
 from .training.crops import TumourCrops as TumourCrops
 from .training.deep_supervision import DeepSupervision as DeepSupervision
+from .training.loss import LesionLoss as LesionLoss
 from .training.optimiser import build_optimiser as build_optimiser
 from .training.pretext import PretextLoss as PretextLoss
 from .training.pretext import PretextViewsd as PretextViewsd
@@ -60,8 +61,10 @@ from .transforms.augmentation.scanner import RandThickSlicesd as RandThickSlices
 from .transforms.augmentation.signal import FromSignald as FromSignald
 from .transforms.augmentation.signal import ToSignald as ToSignald
 from .transforms.augmentation.tumours import RandFadeEnhancementd as RandFadeEnhancementd
+from .transforms.augmentation.tumours import RandNoduled as RandNoduled
 from .transforms.augmentation.tumours import RandNonEnhancingd as RandNonEnhancingd
 from .transforms.augmentation.tumours import RandPasteTumourd as RandPasteTumourd
+from .transforms.augmentation.tumours import RandThinRimsd as RandThinRimsd
 from .transforms.intensity import NormaliseBraind as NormaliseBraind
 from .transforms.loading import LoadScand as LoadScand
 from .transforms.restoring import ToLabelMapd as ToLabelMapd

@@ -30,11 +30,15 @@ class DeepSupervision:
 
     They are read out by fixed projections, so there is nothing more to optimise, store or share between processes.
     In a `skip_dropout` share of steps, each of the two coarse skip connections is cut, so that the decoder must use
-    what comes from below.
+    what comes from below. A network may learn to do so only then, so in the other steps it loses a `skip_noise` share
+    of their values.
     """
 
-    def __init__(self, run_folder: Run, network: nn.Module, weight: float, skip_dropout: float = 0.0) -> None:
-        self.run, self.network, self.weight, self.skip_dropout = run_folder, network, weight, skip_dropout
+    def __init__(
+        self, run_folder: Run, network: nn.Module, weight: float, skip_dropout: float = 0.0, skip_noise: float = 0.0
+    ) -> None:
+        self.run, self.network, self.weight = run_folder, network, weight
+        self.skip_dropout, self.skip_noise = skip_dropout, skip_noise
         self._outputs: list[Tensor] = []
         self._variations: list[float] = []
 
@@ -46,13 +50,15 @@ class DeepSupervision:
     def _watch(self, engine: Trainer) -> None:
         for name in levels_of(self.network).coarse_outputs:
             engine.cleanup.enter_context(self.network.get_submodule(name).register_forward_hook(self._keep))
-        for name in levels_of(self.network).coarse_outputs[1:] if self.skip_dropout else ():
-            engine.cleanup.enter_context(self.network.get_submodule(name).register_forward_pre_hook(self._cut_skip))
+        for name in levels_of(self.network).coarse_outputs[1:] if self.skip_dropout or self.skip_noise else ():
+            engine.cleanup.enter_context(self.network.get_submodule(name).register_forward_pre_hook(self._weaken_skip))
         engine.add_event_handler(IterationEvents.LOSS_COMPLETED, self._add_losses)
 
-    def _cut_skip(self, module: nn.Module, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    def _weaken_skip(self, module: nn.Module, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         from_below, skip = inputs
-        return (from_below, 0 * skip) if module.training and torch.rand(()) < self.skip_dropout else inputs
+        if module.training and torch.rand(()) < self.skip_dropout:
+            return from_below, 0 * skip
+        return from_below, F.dropout(skip, self.skip_noise, module.training)
 
     def _keep(self, module: nn.Module, _: object, output: Tensor) -> None:
         if module.training:

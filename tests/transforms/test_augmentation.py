@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 from monai.transforms import Compose
+from scipy import ndimage
 
 import bundles
 from bundles.core.intensity import centre_and_spread
-from bundles.core.regions import REGIONS
+from bundles.core.regions import REGIONS, Regions
 from bundles.core.sequences import SEQUENCES
 from bundles.core.slices import thick_slices
 from bundles.transforms.augmentation.signal import Survey
@@ -37,6 +38,10 @@ def crop_of(box=np.s_[:, :, :], method="robust"):
         "sequences": SEQUENCES,
         "regions": REGIONS,
     }
+
+
+def copied(crop):
+    return crop | {key: crop[key].clone() for key in KEYS}
 
 
 def as_signal(crop, *steps, seed=0, method="robust"):
@@ -81,7 +86,7 @@ def test_thick_slices_average_and_interpolate():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_blurred_brain_is_normalised_by_its_own_smaller_spread(seed):
     crop = as_signal(crop_of(method="zscore"), bundles.RandThickSlicesd("image", 1), seed=seed, method="zscore")
-    assert crop["image"][:, BRAIN].std(dim=1).tolist() == pytest.approx([1] * 4, abs=0.05)
+    assert crop["image"][:, crop["brain"][0]].std(dim=1).tolist() == pytest.approx([1] * 4, abs=0.05)
     assert (crop["image"] - crop_of(method="zscore")["image"]).abs().max() > 0.5
 
 
@@ -93,15 +98,63 @@ def test_a_core_that_loses_its_enhancement_is_labelled_so():
 
 def test_pasted_lesions_look_like_their_labels_and_leave_the_tumour_alone():
     before, added = crop_of(), 0
+    before |= {key: torch.tensor(np.kron(before[key].numpy(), np.ones((2, 2, 2), bool))) for key in (*KEYS, "brain")}
+    tumour = before["label"].any(dim=0)
     for seed in range(12):
-        crop = bundles.RandPasteTumourd(KEYS, 1).set_random_state(seed)(crop_of())
+        crop = bundles.RandPasteTumourd(KEYS, 1).set_random_state(seed)(copied(before))
         core, whole, enhancing = new = crop["label"] & ~before["label"]
         assert not (new & ~before["brain"]).any() and not (enhancing & ~core).any() and not (core & ~whole).any()
-        torch.testing.assert_close(crop["image"][:, TISSUES > 0], before["image"][:, TISSUES > 0])
+        torch.testing.assert_close(crop["image"][:, tumour], before["image"][:, tumour])
         if enhancing.any():
             added += 1
             assert crop["image"][0][enhancing].mean() > 2 and crop["image"][3][whole].mean() > 1
     assert added > 2
+
+
+def test_nodules_are_solid_enhancing_tumour_of_their_size_in_healthy_brain():
+    before, volumes = crop_of(), []
+    for seed in range(12):
+        crop = bundles.RandNoduled(KEYS, 1).set_random_state(seed)(crop_of())
+        core, whole, enhancing = crop["label"] & ~before["label"]
+        assert torch.equal(core, enhancing) and torch.equal(whole, enhancing)
+        untouched = (TISSUES > 0) | ~BRAIN
+        torch.testing.assert_close(crop["image"][:, untouched], before["image"][:, untouched])
+        if enhancing.any():
+            volumes.append(int(enhancing.sum()))
+            assert crop["image"][0][enhancing].mean() > 2
+    assert len(volumes) > 2 and 60 < min(volumes) < 500  # a ball of 6 mm has 113 voxels
+
+
+@pytest.mark.parametrize("change", [{"donor": lambda _: None}, {"regions": Regions.named("WT")}])
+def test_no_nodule_is_made_up_without_enhancing_tumour_to_take_it_from(change):
+    for seed in range(6):
+        crop = bundles.RandNoduled(KEYS, 1).set_random_state(seed)(crop_of() | change)
+        assert all(torch.equal(crop[key], crop_of()[key]) for key in KEYS)
+
+
+def test_thin_rims_leave_the_core_and_its_edge_and_darken_what_no_longer_enhances():
+    before = bundles.ToSignald("image")(solid := crop_of())
+    solid["label"][2] = core = solid["label"][0]
+    before["image"][0][core], before["image"][1][core] = 3.0, 1.0
+    edge, shares = core & ~torch.tensor(ndimage.binary_erosion(core)), []
+    for seed in range(8):
+        crop = bundles.RandThinRimsd(KEYS, 1).set_random_state(seed)(copied(before))
+        enhancing, t1c = crop["label"][2], crop["image"][0]
+        assert torch.equal(crop["label"][:2], before["label"][:2]) and enhancing[edge].all()
+        assert torch.equal(crop["image"][1:], before["image"][1:])
+        shares.append(float(enhancing.sum() / core.sum()))
+        if (hollow := core & ~enhancing).any():
+            assert t1c[hollow].median() < 2.2 and t1c[enhancing].median() > 2.8
+    assert min(shares) < 0.9
+
+
+def test_slices_that_are_partly_brain_darken_its_edge_and_so_lift_the_rest():
+    grown = [as_signal(crop_of(), bundles.RandThickSlicesd("image", 1), seed=seed) for seed in range(16)]
+    grown = [crop for crop in grown if crop["brain"].sum() > 1.1 * BRAIN.sum()]
+    assert grown
+    for crop in grown:
+        assert crop["image"][:, BRAIN].mean() > crop["image"][:, crop["brain"][0]].mean() + 0.1
+        assert crop["image"][:, crop["brain"][0]].mean().abs() < 0.1
 
 
 def test_the_brains_edge_moves_both_ways_and_the_inside_stays():

@@ -1,11 +1,16 @@
 """The parts of the default recipe: the optimiser and the deepest level."""
 
+from contextlib import ExitStack
+from types import SimpleNamespace
+
 import pytest
 import torch
+from ignite.engine import Engine
+from monai.engines import IterationEvents
 
 import bundles
 from bundles.training.optimiser import MuonAdamW, orthogonalised
-from shared_networks import SwinBTS
+from shared_networks import SwinBTS, SwinVNETR
 from tests.support import BUNDLES, TINY, train, weights, workflow
 
 
@@ -59,6 +64,20 @@ class TestDeepestLevel:
         assert moved["decoder.0.upsample.project.weight"] == pytest.approx(0.2 * 0.004, rel=0.01)
         assert moved["decoder.1.merge.weight"] == pytest.approx(0.004, rel=0.01)
         assert moved["decoder.2.merge.weight"] == 0
+
+    @pytest.mark.parametrize(("cut", "noise", "lost"), [(0, 0, 0), (0, 0.75, 0.75), (0.999, 0.75, 1)])
+    def test_the_coarse_skips_are_weakened_in_training_alone(self, cut, noise, lost):
+        torch.manual_seed(0)
+        network, engine, zeros = SwinVNETR(feature_size=8), Engine(lambda *_: None), []
+        engine.cleanup = ExitStack()
+        engine.register_events(*IterationEvents)
+        bundles.DeepSupervision(SimpleNamespace(), network, 0, cut, noise).attach(engine)
+        engine.run([0])
+        for up in network.decoder:
+            up.register_forward_hook(lambda _, inputs, __: zeros.append(float((inputs[1] == 0).float().mean())))
+        for is_training in (True, False):
+            network.train(is_training)(torch.randn(1, 4, 64, 64, 64))
+        assert zeros == pytest.approx([lost, lost, 0, 0, 0, 0], abs=0.04)
 
     def test_a_flat_one_is_named_and_can_be_started_afresh(self, dataset, tmp_path, caplog):
         state = SwinBTS(feature_size=8, window_size=4, head_width=8, use_detail_path=True).state_dict()

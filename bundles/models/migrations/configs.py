@@ -76,7 +76,7 @@ def _main(old: Config, standard: Config, inference: Config) -> Config:
     else:
         config["handlers"] += _users_handlers(old["handlers"])
     if "validate" in old:
-        config |= {"deep_supervision": 0.0, "skip_dropout": 0.0}
+        config |= dict.fromkeys(("deep_supervision", *training.SKIP_SETTINGS), 0.0)
         config["inferer"] = converted(old["validate"]["inferer"])
         config["postprocessing"] = converted(inference["postprocessing"])
         config["validate"]["handlers"] += _users_handlers(old["validate"]["handlers"])
@@ -112,7 +112,7 @@ def _component(old: Config) -> Config:
         case "bundles.LoadScand":
             return parts.LOAD.copy()
         case "bundles.RegionLoss":
-            return training.LOSS | {"squared_pred": old.get("squared_dice", False)}
+            return component("DiceFocalLoss", **training.DICE, squared_pred=old.get("squared_dice", False))
         case "bundles.build_optimiser":
             kept = {name: value for name, value in old.items() if name != "feature_size"}
             return kept | {"muon_limit": "$4 * @feature_size"}

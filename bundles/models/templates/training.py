@@ -8,11 +8,11 @@ from bundles.models.templates.recipes import Recipe
 IN_MONAI_LABEL = {"learning_rate": 4e-4, "steps_per_epoch": 25, "labels": None}
 
 KEYS = ["image", "label"]
+SKIP_SETTINGS = ("skip_dropout", "skip_noise")
 # MONAI's DiceCELoss would take a softmax across the regions, which are nested and must not compete. With gamma 0, focal
 # loss is cross-entropy with one sigmoid for each. Dice is over the batch, so that a crop without tumour has a gradient.
-LOSS = component(
-    "DiceFocalLoss", sigmoid=True, gamma=0.0, batch=True, squared_pred="@squared_dice", smooth_nr=1.0, smooth_dr=1.0
-)
+DICE: Config = {"sigmoid": True, "gamma": 0.0, "batch": True, "smooth_nr": 1.0, "smooth_dr": 1.0}
+LOSS = component("bundles.LesionLoss", "lesion_weight", "volume_weight", **DICE, squared_pred="@squared_dice")
 OPTIMISER = component(
     "bundles.build_optimiser", "network", "learning_rate", "weight_decay", "use_muon", muon_limit="$4 * @feature_size"
 )
@@ -25,19 +25,21 @@ def _by_chance(name: str, keys: str | list[str], times: float = 1) -> Config:
 
 AUGMENTATION = compose(
     _by_chance("RandPasteTumourd", KEYS, 2),
+    _by_chance("RandNoduled", KEYS, 1.5),
     component("bundles.ToSignald", keys="image"),
+    _by_chance("RandThinRimsd", KEYS, 2),
     _by_chance("RandFadeEnhancementd", "image", 2),
     _by_chance("RandNonEnhancingd", KEYS, 0.25),
     _by_chance("RandCoilFieldd", "image", 4),
     _by_chance("RandGammad", "image", 2),
     _by_chance("RandMisalignd", "image"),
     _by_chance("RandBrainEdged", KEYS),
-    _by_chance("RandThickSlicesd", "image", 2.5),
+    _by_chance("RandThickSlicesd", "image", 3),
     component("bundles.FromSignald", keys="image", method="@normalisation"),
     component("bundles.RandJitterd", keys="image", prob=1.0),
     _by_chance("RandBrainNoised", "image"),
     component("bundles.RandDropSequenced", keys="image", prob="@sequence_dropout"),
-    _by_chance("RandPosed", KEYS),
+    _by_chance("RandPosed", KEYS, 2),
 )
 SCHEDULER = component("LrScheduleHandler", "lr_scheduler", print_lr=False, epoch_level=False)
 CHECKPOINTS = component("bundles.Checkpoints", "run_folder", "network", "lr_scheduler")
@@ -47,7 +49,7 @@ def train_config(recipe: Recipe) -> Config:
     handlers = [
         component("bundles.InitialWeights", "run_folder", "network", *recipe.starts, "restart_deepest"),
         component("bundles.RunKeeper", "run_folder", "network"),
-        component("bundles.DeepSupervision", "run_folder", "network", "skip_dropout", weight="@deep_supervision"),
+        component("bundles.DeepSupervision", "run_folder", "network", *SKIP_SETTINGS, weight="@deep_supervision"),
         SCHEDULER,
         component("bundles.Validation", validator="@validate#evaluator", interval="@val_interval"),
         CHECKPOINTS,

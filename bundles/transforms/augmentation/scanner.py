@@ -79,19 +79,22 @@ class RandThickSlicesd(ByChance):
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         image, brain = tensors[0], crop["brain"][0].float()
         shared, stripped_first = self.R.random() < 0.5, self.R.random() < 0.5
-        plane, sampled = self._plane(brain.shape), crop["brain"][0, ::3, ::3, ::3]
+        plane, was_brain = self._plane(brain.shape), brain[::3, ::3, ::3] > 0
+        if shared and stripped_first:  # slices that are partly brain then count as brain
+            crop["brain"][0] |= along(brain, *plane) > self.R.uniform(0.05, 0.5)
         for sequence, values in zip(image, crop["survey"].values, strict=True):
             if not shared:
                 if self.R.random() < 0.25:
                     continue
                 plane = self._plane(brain.shape)
-            before = sequence[::3, ::3, ::3][sampled]
+            before = sequence[::3, ::3, ::3][was_brain]
             sequence.copy_(along(sequence * brain, *plane))
             if not stripped_first:  # the edge of the brain was then not averaged with black
                 sequence.div_(along(brain, *plane).clamp_(min=0.05))
-            if len(before) > 100:  # a survey cannot be blurred, so it loses as much of its spread as the crop did
-                kept = float(sequence[::3, ::3, ::3][sampled].std() / before.std().clamp(min=1e-6))
-                values[:] = values.mean() + kept * (values - values.mean())
+            if len(before) > 100:  # a survey cannot be blurred, so its mean and spread change as the crop's did
+                after = sequence[::3, ::3, ::3][crop["brain"][0, ::3, ::3, ::3]]
+                kept = float(after.std() / before.std().clamp(min=1e-6))
+                values[:] = values.mean() + float(after.mean() - before.mean()) + kept * (values - values.mean())
 
     def _plane(self, shape: torch.Size) -> tuple[int, Tensor]:
         axis, millimetres = self.R.randint(3), self.R.uniform(*SLICE_MM)

@@ -5,16 +5,20 @@ from collections.abc import Collection
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+from bundles.core.grid import bounding_box
 from bundles.core.regions import NAMED
 from bundles.core.sequences import CONTRAST, PLAIN
 from bundles.transforms.augmentation.chance import ByChance, Crop
 
 LEAST_ENHANCEMENT = 0.35
-LESION_MM, NODULE_MM = (6, 45), (6, 20)  # diameters
+LESION_MM, CORE_MM, NODULE_MM = (10, 50), (8, 25), (6, 16)  # diameters
+MAX_UNEVENNESS, VOXELS_MIXED = 0.6, 4
 PLACES_TRIED = 10
+RIM_MM, CHAMBER_MM, MAX_BRIGHTENING = (1.5, 4), (14, 32), 0.4
 
 
 class RandPasteTumourd(ByChance):
@@ -24,28 +28,53 @@ class RandPasteTumourd(ByChance):
         image, label = tensors
         for _ in range(self.R.randint(1, 3)):
             if donor := crop["donor"](self.R):
-                self._paste(image, label, crop["brain"][0], *self._shrunk(crop, *donor))
+                tumour, shares = self._shrunk(crop, *donor)
+                weight = torch.maximum(whole := shares.amax(dim=0), _smoothed(whole))
+                if box := _healthy_place(self.R, crop["brain"][0], label, weight > 0):
+                    image[:, *box].lerp_(tumour, weight)
+                    label[:, *box] |= shares > 0.5
 
     def _shrunk(self, crop: Crop, image: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
         """The intensities, and how much of each voxel lies in each region."""
         room, inner = crop["brain"].shape[1:], _places(crop["regions"], "TC", "ET")
-        if is_nodule := self.R.random() < 0.4 and bool(inner and label[inner[1]].any()):
+        if is_core := self.R.random() < 0.25 and bool(inner and label[inner[1]].any()):
             label &= label[inner[0]].clone()
-        diameter = math.exp(self.R.uniform(*np.log(NODULE_MM if is_nodule else LESION_MM)))
+        diameter = math.exp(self.R.uniform(*np.log(CORE_MM if is_core else LESION_MM)))
         zoom = min(1, diameter / (6 * int(label.any(dim=0).count_nonzero()) / math.pi) ** (1 / 3))
         size = [min(max(4, round(side * zoom)), limit) for side, limit in zip(label.shape[1:], room, strict=True)]
-        small = F.interpolate(torch.cat([image, label.float()])[None], size, mode="trilinear")[0]
+        # Averaged, as the grain that picking voxels leaves would give the lesion away.
+        small = F.interpolate(torch.cat([image, label.float()])[None], size, mode="area")[0]
         return small[: len(image)], small[len(image) :]
 
-    def _paste(self, image: Tensor, label: Tensor, brain: Tensor, tumour: Tensor, shares: Tensor) -> None:
-        weight = torch.maximum(whole := shares.amax(dim=0), _smoothed(whole))
-        for _ in range(PLACES_TRIED):
-            starts = (self.R.randint(room - side + 1) for room, side in zip(brain.shape, weight.shape, strict=True))
-            box = tuple(slice(start, start + side) for start, side in zip(starts, weight.shape, strict=True))
-            if (brain[box] & ~label[:, *box].any(dim=0))[weight > 0].all():
-                image[:, *box].lerp_(tumour, weight)
-                label[:, *box] |= shares > 0.5
-                return
+
+class RandNoduled(ByChance):
+    """Adds up to three solid nodules, with the intensities of a part of another patient's enhancing tumour."""
+
+    def change(self, crop: Crop, *tensors: Tensor) -> None:
+        if (channel := _places(crop["regions"], "ET")) and (donor := crop["donor"](self.R)):
+            (image, label), (donor_image, donor_label) = tensors, donor
+            voxels = donor_label[channel[0]].nonzero()
+            for _ in range(self.R.randint(1, 4) if len(voxels) else 0):
+                picked = voxels[self.R.randint(len(voxels), size=VOXELS_MIXED)].T
+                intensities, regions = donor_image[:, *picked].mean(dim=1), donor_label[:, *picked[:, 0]]
+                self._add(image, label, crop["brain"][0], intensities, regions)
+
+    def _add(self, image: Tensor, label: Tensor, brain: Tensor, intensities: Tensor, regions: Tensor) -> None:
+        share = self._lump()
+        if box := _healthy_place(self.R, brain, label, share > 0):
+            host = image[:, *box]
+            grain = self.R.random() * (host - host[:, share > 0].mean(dim=1).view(-1, 1, 1, 1))
+            host.lerp_(intensities.view(-1, 1, 1, 1) + grain, share)
+            label[:, *box] |= regions.view(-1, 1, 1, 1) & (share > 0.5)
+
+    def _lump(self) -> Tensor:
+        """How much of each voxel lies in an uneven ball with a soft edge."""
+        radius, softness = math.exp(self.R.uniform(*np.log(NODULE_MM))) / 2, self.R.uniform(1, 3)
+        side = 2 * math.ceil(radius * (1 + MAX_UNEVENNESS) + softness / 2) + 1
+        distance = torch.tensor(np.linalg.norm(np.indices([side] * 3) - side // 2, axis=0)).float()
+        bumps = torch.tensor(self.R.uniform(-1, 1, (1, 1, 4, 4, 4)) * self.R.uniform(0, MAX_UNEVENNESS)).float()
+        reach = radius * (1 + F.interpolate(bumps, distance.shape, mode="trilinear")[0, 0])
+        return (0.5 + (reach - distance) / softness).clamp(0, 1)
 
 
 class RandFadeEnhancementd(ByChance):
@@ -58,17 +87,62 @@ class RandFadeEnhancementd(ByChance):
                 values[after] = kept * values[after] + (1 - kept) * values[before]
 
 
+class RandThinRimsd(ByChance):
+    """Hollows enhancing tumour out, to a sharp rim and a few walls. It lies after ToSignald.
+
+    Labels drawn on thick slices show broad rims only. From those alone, a network takes any blurred rim as broad.
+    """
+
+    def change(self, crop: Crop, *tensors: Tensor) -> None:
+        if not (channels := _core_channels(crop)):
+            return
+        after, before, core, enhancing = channels
+        box = bounding_box(tensors[1][core].numpy(), 1)
+        image, label = (each[:, *box] for each in tensors)
+        if not label[enhancing].any():
+            return
+        thickness, inside = self.R.uniform(*RIM_MM), label[core]
+        depth = torch.tensor(ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1, 1:-1]).float()[inside] - 0.5
+        beyond = torch.minimum(depth - thickness, self._to_walls(inside.nonzero().float()) - thickness / 2)  # in mm
+        hollow = torch.zeros(inside.shape).masked_scatter_(inside, (beyond + 0.5).clamp(0, 1))
+        image[after].mul_(1 + self.R.uniform(0, MAX_BRIGHTENING) * _smoothed(label[enhancing].float()))
+        image[after].lerp_(torch.minimum(image[after], self.R.uniform(0.8, 1.1) * image[before]), hollow)
+        label[enhancing] &= hollow < 0.5
+
+    def _to_walls(self, voxels: Tensor) -> Tensor:
+        """(n, 3) -> (n,): about how far each lies from the walls between chambers around a few of them."""
+        count = max(2, round(len(voxels) / self.R.uniform(*CHAMBER_MM) ** 3))
+        middles = voxels[self.R.randint(len(voxels), size=count)]
+        nearest, second = torch.cdist(voxels, middles).topk(2, largest=False).values.T
+        return (second - nearest) / 2
+
+
 class RandNonEnhancingd(ByChance):
     """Takes all enhancement out of the core, and labels it so. It lies after ToSignald."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         image, label = tensors
-        pair, inner = _places(crop["sequences"], CONTRAST, PLAIN), _places(crop["regions"], "TC", "ET")
-        if pair and inner and crop["regions"].items() <= NAMED.items():
-            (after, before), (core, enhancing) = pair, inner
+        if channels := _core_channels(crop):
+            after, before, core, enhancing = channels
             around_core = (_smoothed(label[core].float()) > 0).float()
             image[after].lerp_(image[before], _smoothed(around_core))
             label[enhancing] = False
+
+
+def _healthy_place(random: np.random.RandomState, brain: Tensor, label: Tensor, lesion: Tensor) -> tuple[slice, ...]:
+    """A box in which the lesion would lie wholly in healthy brain. Empty if none is found."""
+    spare = np.subtract(brain.shape, lesion.shape)
+    for _ in range(PLACES_TRIED if spare.min() >= 0 else 0):
+        box = tuple(slice(at, at + side) for at, side in zip(random.randint(spare + 1), lesion.shape, strict=True))
+        if (brain[box] & ~label[:, *box].any(dim=0))[lesion].all():
+            return box
+    return ()
+
+
+def _core_channels(crop: Crop) -> list[int]:
+    """Of T1c and T1, and of the core and its enhancing part. Empty unless the task has them all."""
+    pair, inner = _places(crop["sequences"], CONTRAST, PLAIN), _places(crop["regions"], "TC", "ET")
+    return pair + inner if pair and inner and crop["regions"].items() <= NAMED.items() else []
 
 
 def _places(channels: Collection[str], *names: str) -> list[int]:
