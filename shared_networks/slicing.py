@@ -25,6 +25,7 @@ def in_slices(function: Callable[[Tensor], Tensor], tokens: Tensor, values_per_t
     # One buffer for the results: kept separately, they would fragment the heap between the temporaries.
     first = function(tokens[:step])
     shape = (len(tokens), first.shape[1])
+    # It keeps the memory order of the function's result, so that no slice is transposed on its way in.
     output = first.new_empty(shape) if first.is_contiguous() else first.new_empty(shape[::-1]).T
     output[:step] = first
     for start in range(step, len(tokens), step):

@@ -25,6 +25,7 @@ TISSUE_WORDS = (
 )
 # nnU-Net may list regions instead, outermost first here. Each gives a tissue to the values it holds.
 REGION_WORDS = ((r"whole|^wt$", OEDEMA), (r"core|^tc$", NECROSIS), (r"^enhanc|^et$", ENHANCING))
+CAVITY_REGION = r"cavity|^rc$"
 SEGMENT_WORDS = (*TISSUE_WORDS, (r"whole|^wt$", "whole_tumour"), (r"core|^tc$", "tumour_core"))
 
 
@@ -123,7 +124,7 @@ def _name_and_values(key: str, value: Any) -> tuple[str, list[int]]:
 
 def _as_painted(regions: list[str], order: Any) -> dict[int, str] | None:
     """nnU-Net paints its predicted regions one over another, with values that need not be those of its labels."""
-    words = ((r"cavity|^rc$", CAVITY), *REGION_WORDS)
+    words = ((CAVITY_REGION, CAVITY), *REGION_WORDS)
     tissues = [next((tissue for pattern, tissue in words if re.search(pattern, name)), None) for name in regions]
     is_nested = [tissue for tissue in tissues if tissue != CAVITY] == [tissue for _, tissue in REGION_WORDS]
     if not (
@@ -148,7 +149,7 @@ def _from_tissues(values_of: list[tuple[str, list[int]]]) -> dict[int, str] | No
 
 
 def _from_regions(values_of: list[tuple[str, list[int]]]) -> dict[int, str] | None:
-    tissue_of = {value: CAVITY for name, values in values_of if re.search("cavity|^rc$", name) for value in values}
+    tissue_of = {value: CAVITY for name, values in values_of if re.search(CAVITY_REGION, name) for value in values}
     cavities = set(tissue_of)
     for words, tissue in REGION_WORDS:
         matching = [values for name, values in values_of if re.search(words, name) and not name.startswith("non")]

@@ -200,7 +200,8 @@ class TestLoss:
     @pytest.mark.parametrize(("squared", "denominator"), [(False, 4 + 8), (True, 2 + 8)])
     def test_each_region_has_its_own_sigmoid(self, squared, denominator):
         nested = torch.ones(1, 3, 2, 2, 2)
-        loss = workflow(BUNDLES[0], "train.json", squared_dice=squared).trainer.loss_function
+        settings = {"squared_dice": squared, "lesion_weight": 0, "volume_weight": 0}  # test_loss.py has those two
+        loss = workflow(BUNDLES[0], "train.json", **settings).trainer.loss_function
         assert loss(torch.zeros(nested.shape), nested) == pytest.approx(1 - (8 + 1) / (denominator + 1) + math.log(2))
         assert loss(torch.full(nested.shape, 30.0), nested) == pytest.approx(0, abs=1e-6)
 
