@@ -10,14 +10,15 @@ from bundles.training.card import CARD_METRICS, markdown_table
 
 LICENCE = "CC-BY-NC-4.0"
 DATA = (
-    "19 patients of BraTS 2021 (CC BY 4.0; Baid et al., arXiv:2107.02314; Menze et al., IEEE TMI 34(10), 2015; "
-    "Bakas et al., Sci Data 4:170117, 2017) and 29 of BraTS-Africa (CC BY-NC 4.0; Adewole et al., arXiv:2305.19369), "
-    "with the label maps of the BraTS annotators, and 2 with multiple sclerosis and no tumour (CC BY; Lesjak et al., "
-    "Neuroinformatics, 2017). The scans were stored at 8 bits."
+    "24 patients of BraTS 2021 (CC BY 4.0, but four of its 2023 release under CC BY-NC 4.0; Baid et al., "
+    "arXiv:2107.02314; Menze et al., IEEE TMI 34(10), 2015; Bakas et al., Sci Data 4:170117, 2017) and 30 of "
+    "BraTS-Africa (CC BY-NC 4.0; Adewole et al., arXiv:2305.19369), with the label maps of the BraTS annotators, and 2 "
+    "with multiple sclerosis and no tumour (CC BY; Lesjak et al., Neuroinformatics, 2017). Six of the patients served "
+    "for validation until the last stage. The scans were stored at 8 bits."
 )
 TEST_DATA = "4 patients of BraTS 2021 and 4 of BraTS-Africa, used for no training and no choice"
 LIMITS = (
-    "It learned from only 48 tumours, and was tested on 8 from the same two collections. Look at every mask.",
+    "It learned from only 54 tumours, and was tested on 8 from the same two collections. Look at every mask.",
     "It is for adult glioma before treatment. It knows no resection cavities, metastases or children.",
     "It is a third of the paper's width, has a full-resolution path that the paper lacks, and was trained far less.",
     "The core is its weak region, above all in tumours that do not enhance.",
