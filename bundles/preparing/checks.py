@@ -40,7 +40,7 @@ def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarr
 
 def describe_slices(grids: Mapping[str, Grid]) -> list[str]:
     thick = [f"{name} {mm:.2g} mm" for name, grid in grids.items() if (mm := grid.spacing.max()) >= THICK_SLICE_MM]
-    effect = "volumes may be off by a fifth, and small lesions missed"
+    effect = "volumes may be off by a third, and small lesions missed"
     return [f"slices are thick ({', '.join(thick)}): {effect}"] if thick else []
 
 

@@ -12,7 +12,8 @@ from bundles.results.visits import Visit, patients_with_visits, successive_visit
 Row = dict[str, Any]
 
 USUAL, PRODUCTS = ("wt", "tc", "et"), "products"
-SHARE_PER_MM = 0.055  # of slice thickness. Between 1 and 5 mm, predicted volumes move by about a fifth
+# Of slice thickness. Between 1 and 5 mm, predicted volumes move by up to about a fifth, and enhancing rims by more.
+SHARE_PER_MM, ET_SHARE_PER_MM = 0.055, 0.075
 SAME_SHARE, SAME_ML = 0.1, 0.05
 NO_ORDER = (
     "the order of this patient's visits is unclear: give dates as YYYY-MM-DD, in the ids or a table's date column"
@@ -71,7 +72,7 @@ def _change_row(before: list[Visit], visit: Visit) -> Row:
         for start, (other, then) in starts.items():
             row[f"{name}_{_unit(name)}_from_{start}"] = round(now - then, 6)
             row[f"{name}_percent_from_{start}"] = round(100 * (now / then - 1), 1) if then else None
-            if name != PRODUCTS and 0 < abs(now - then) <= then * (share := _slice_share(other, visit)):
+            if name != PRODUCTS and 0 < abs(now - then) <= then * (share := _slice_share(name, other, visit)):
                 slices = f"{other.mask.slice_mm:.2g} and {visit.mask.slice_mm:.2g} mm"
                 note = f"since {other.case} is within the {share:.0%} that slices of {slices} alone can cause"
                 within_slices.setdefault(note, []).append(title_of(name))
@@ -95,10 +96,11 @@ def _unlike(before: list[Visit], visit: Visit) -> list[str]:
     return [f"the visits {what}, which changes volumes too" for what, values in differences.items() if len(values) > 1]
 
 
-def _slice_share(first: Visit, second: Visit) -> float:
+def _slice_share(region: str, first: Visit, second: Visit) -> float:
     if first.mask.slice_mm is None or second.mask.slice_mm is None:
         return 0.0
-    return SHARE_PER_MM * difference if (difference := abs(first.mask.slice_mm - second.mask.slice_mm)) >= 0.5 else 0.0
+    difference = abs(first.mask.slice_mm - second.mask.slice_mm)
+    return (ET_SHARE_PER_MM if region == "et" else SHARE_PER_MM) * difference if difference >= 0.5 else 0.0
 
 
 def lesion_change_rows(records: Sequence[Record]) -> Iterator[Row]:
@@ -124,9 +126,9 @@ def _sizes(match: Match, earlier: Visit, later: Visit) -> dict[str, tuple[float,
 def _status(match: Match, earlier: Visit, later: Visit) -> str:
     if not (match.earlier and match.later):
         return "outside the other scan" if not match.was_seen else "new" if match.later else "gone"
-    share = max(SAME_SHARE, _slice_share(earlier, later))
-    sizes = _sizes(match, earlier, later).values()
     moves = {
-        "larger" if now > then else "smaller" for then, now in sizes if abs(now - then) > max(share * then, SAME_ML)
+        "larger" if now > then else "smaller"
+        for name, (then, now) in _sizes(match, earlier, later).items()
+        if abs(now - then) > max(SAME_SHARE * then, _slice_share(name, earlier, later) * then, SAME_ML)
     }
     return "unchanged" if not moves else moves.pop() if len(moves) == 1 else "mixed"

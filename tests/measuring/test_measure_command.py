@@ -1,3 +1,5 @@
+import re
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -107,13 +109,14 @@ def test_another_tools_masks_are_measured_against_the_first_and_the_smallest(tmp
     assert "a_time1" not in changes.index
 
 
-@pytest.mark.parametrize(("length", "is_within"), [(46, True), (52, False)])
-def test_a_change_that_slices_alone_could_cause_is_named(tmp_path, length, is_within):
+@pytest.mark.parametrize(("length", "within"), [(46, {"WT and TC": "22", "ET": "30"}), (51, {"ET": "30"}), (53, {})])
+def test_a_change_that_slices_alone_could_cause_is_named(tmp_path, length, within):
     save(tmp_path / "masks/a_visit1.nii.gz", *block(40))
     save(tmp_path / "masks/a_visit2.nii.gz", *block(length, slice_mm=5))
     measure(tmp_path / "masks", "--output_dir", tmp_path / "out", "--labels", "brats2023")
     (notes,) = table(tmp_path / "out", "changes").notes
-    assert ("within the 22% that slices of 1 and 5 mm alone can cause" in notes) == is_within
+    named = r"the change in ([^;]+) since a_visit1 is within the (\d+)% that slices of 1 and 5 mm alone can cause"
+    assert dict(re.findall(named, notes)) == within
 
 
 def test_a_tables_dates_order_the_visits_and_its_names_stay_out_of_the_results(tmp_path):
