@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from bundles.core.errors import Refusal
+from bundles.runtime.threads import environment_for_overlap
 
 OURS, BASELINES = ("SwinBTS", "SwinVNETR"), ("SegResNet", "SwinUNETR")
 IMPORT = "import monai.bundle"
@@ -97,11 +98,14 @@ def _cpu_name() -> str:
 
 
 def _probe(kind: str, **arguments: Any) -> dict[str, float]:
-    return json.loads(_python("-m", "bundles.commands.probes", kind, json.dumps(arguments)).splitlines()[-1])
+    # A probe imports PyTorch before `segment` could tune it.
+    environment = environment_for_overlap() if kind in ("cohort", "stages") else None
+    printed = _python("-m", "bundles.commands.probes", kind, json.dumps(arguments), environment=environment)
+    return json.loads(printed.splitlines()[-1])
 
 
-def _python(*arguments: str) -> str:
-    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
+def _python(*arguments: str, environment: dict[str, str] | None = None) -> str:
+    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False, env=environment)
     if result.returncode:
         raise Refusal(f"a timed command failed:\n{result.stderr[-1000:]}")
     return result.stdout

@@ -1,6 +1,9 @@
+import os
+
 from fire.parser import DefaultParseValue
 
 from bundles.runtime.memory import keep_freed_memory, lasting_objects
+from bundles.runtime.threads import environment_for_overlap
 
 
 def segment(
@@ -44,6 +47,7 @@ def segment(
     }
 
     more = {name: DefaultParseValue(text) for name, text in settings.items()}
+    os.environ.update(environment_for_overlap())
     with lasting_objects():
         from bundles.inference.explanation.explainer import UncertaintyMapper
         from bundles.pipeline.members import open_ensemble

@@ -79,7 +79,7 @@ def predict(members: list[Member], item: Item) -> Item:
     first, *others = members
     item, votes = first.probabilities(item)
     if others:
-        total = item["pred"].numpy().copy()
+        total = item["pred"].numpy()
         votes = votes or [as_vote(total)]
         for member in others:
             assert member.preprocessing
@@ -88,7 +88,9 @@ def predict(members: list[Member], item: Item) -> Item:
             own, flips = member.probabilities(preprocessed if is_shared else member.preprocessing(given))
             total += own["pred"].numpy()
             votes += flips or [as_vote(own["pred"].numpy())]
-        item["pred"] = on_grid_of(scan, total / len(members))
+            del own  # frees a volume before the next step takes more
+        total /= len(members)
+        item["pred"] = on_grid_of(scan, total)
     seen = any(member.weights and member.weights.have_seen(case.patient, scan.fingerprint) for member in members)
     item = first.halves[1](item | {"votes": votes, "trained_on": seen, "probabilities": item["pred"].numpy()})
     return item | {"scan": item["scan"].warned(*coverage_warnings(item["scan"], tissues_in(item)))}

@@ -46,11 +46,13 @@ def read_scan(
             with about(files[name]):
                 foregrounds[name] = find_foreground(volume)
         scan = replace(_assemble(case, volumes, foregrounds, files, keep_in), sequences=case.wanted)
-        shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(volumes)}
+        grids = {name: volume.grid for name, volume in volumes.items()}
+        del volumes, volume, foregrounds  # they are larger than the scan, and the checks take more
+        shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(grids)}
         warnings += check_sequences(shown, files, check_swaps, case.contrast_in_doubt)
-        warnings += describe_slices({name: volume.grid for name, volume in volumes.items()})
+        warnings += describe_slices(grids)
         scan = replace(scan, warnings=(*case.warnings, *warnings, *scan.warnings), notes=(*case.notes, *scan.notes))
-        if missing := next((name for name in case.wanted if name not in volumes), None):
+        if missing := next((name for name in case.wanted if name not in grids), None):
             image, brain = (np.insert(part, case.wanted.index(missing), 0, axis=0) for part in (scan.image, scan.brain))
             note = NO_CONTRAST if missing == CONTRAST and "ET" in (regions or REGIONS) else f"{missing} is missing"
             scan = replace(scan, image=image, brain=brain, missing=missing, warnings=(note, *scan.warnings))

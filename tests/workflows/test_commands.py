@@ -1,5 +1,6 @@
 import inspect
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,14 @@ def test_each_commands_help_has_every_option_and_an_example_that_fits(command, c
     given, *flags = text.split(f"For example, python -m bundles {command.__name__}")[1].split(" --")
     signature.bind(*given.split(), **dict(flag.split() for flag in flags))
     assert ("Default: true." in text) == any(each.default is True for each in signature.parameters.values())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU's OpenMP has this setting")
+def test_segment_shortens_the_spin_of_idle_threads_before_torch_reads_it(tmp_path, monkeypatch):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
+    result = python("-m", "bundles", "segment", "nothing", cwd=tmp_path)
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", result.stderr)) == {"1000"}
 
 
 def test_the_overview_and_the_version(capsys):
