@@ -22,6 +22,7 @@ LIMITS = (
     "It is for adult glioma before treatment. It knows no resection cavities, metastases or children.",
     "It is a third of the paper's width, has a full-resolution path that the paper lacks, and was trained far less.",
     "The core is its weak region, above all in tumours that do not enhance.",
+    "It draws enhancing tumour larger in thick slices. Compare volumes only between scans with like slices.",
     "A lesion that it is not sure of is left out. The warnings name any of 0.5 ml or more.",
     "The network needs skull-stripped, co-registered scans. With the `raw` extra, others are prepared first.",
 )
