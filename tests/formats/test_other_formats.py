@@ -29,10 +29,11 @@ WRITERS = {
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_each_format_gives_the_same_case(tmp_path, suffix):
+    (folder := tmp_path / "scans").mkdir()
     image, tissues = phantom()
     for name, data in zip(NAMES, (*image, tissues), strict=True):
-        WRITERS[suffix](tmp_path / f"p1_{name}{suffix}", data)
-    moved = tmp_path.rename(tmp_path.with_name(f"{tmp_path.name} José"))
+        WRITERS[suffix](folder / f"p1_{name}{suffix}", data)
+    moved = folder.rename(tmp_path / "scans José")
     assert_is_phantom(only_scan(moved, with_label=True, labels="brats2023"), affine=OBLIQUE)
 
 
