@@ -192,7 +192,7 @@ def test_zoom_pan_and_contrast_and_the_address_restores_them(page):
     assert np.argwhere(coloured(panned)).mean(axis=0) - zoomed.mean(axis=0) == pytest.approx([25, 40], abs=1)
     drag(page, 0, -60, button="right")
     page.keyboard.press("4")
-    page.wait_for_url("**sequence=FLAIR**")
+    page.wait_for_url(re.compile("sequence=FLAIR"))
     seen = pixels(page)
     page.reload()
     expect(page.locator("#current .axial canvas")).to_be_visible()
