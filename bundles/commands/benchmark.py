@@ -99,7 +99,7 @@ def _cpu_name() -> str:
 
 def _probe(kind: str, **arguments: Any) -> dict[str, float]:
     # A probe imports PyTorch before `segment` could tune it.
-    environment = environment_for_overlap() if kind in ("cohort", "stages") else None
+    environment = os.environ | environment_for_overlap() if kind in ("cohort", "stages") else None
     printed = _python("-m", "bundles.commands.probes", kind, json.dumps(arguments), environment=environment)
     return json.loads(printed.splitlines()[-1])
 

@@ -12,7 +12,7 @@ from bundles.results.visits import Visit, patients_with_visits, successive_visit
 Row = dict[str, Any]
 
 USUAL, PRODUCTS = ("wt", "tc", "et"), "products"
-# Of slice thickness. Between 1 and 5 mm, predicted volumes move by up to about a fifth, and enhancing rims by more.
+# Of slice thickness. Between 1 and 5 mm, most predicted volumes move by under a fifth, and enhancing rims by more.
 SHARE_PER_MM, ET_SHARE_PER_MM = 0.055, 0.075
 SAME_SHARE, SAME_ML = 0.1, 0.05
 NO_ORDER = (
