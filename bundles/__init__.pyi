@@ -31,9 +31,9 @@ from .training.baseline import Baseline as Baseline
 from .training.cache import CachedCases as CachedCases
 from .training.cache import CaseCache as CaseCache
 from .training.checkpoints import Checkpoints as Checkpoints
-from .training.crops import CropLoader as CropLoader
 from .training.crops import TumourCrops as TumourCrops
 from .training.deep_supervision import DeepSupervision as DeepSupervision
+from .training.loader import CropLoader as CropLoader
 from .training.loss import LesionLoss as LesionLoss
 from .training.optimiser import build_optimiser as build_optimiser
 from .training.pretext import PretextLoss as PretextLoss
@@ -49,6 +49,8 @@ from .training.start import seeded_network as seeded_network
 from .training.trainer import Trainer as Trainer
 from .training.validation import RegionDice as RegionDice
 from .training.validation import Validation as Validation
+from .transforms.augmentation.cavities import RandCavityd as RandCavityd
+from .transforms.augmentation.cavities import RandCystd as RandCystd
 from .transforms.augmentation.finishing import RandBrainNoised as RandBrainNoised
 from .transforms.augmentation.finishing import RandDropSequenced as RandDropSequenced
 from .transforms.augmentation.finishing import RandJitterd as RandJitterd

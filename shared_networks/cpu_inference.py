@@ -3,12 +3,18 @@
 There the time goes into moving memory. So these work in pieces that fit the cache, and along long rows.
 """
 
+from itertools import product
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from shared_networks.slicing import VALUES_PER_SLICE, in_slices
-from shared_networks.windows import WindowLayout
+from shared_networks.window_groups import window_groups
+
+if TYPE_CHECKING:
+    from shared_networks.swin import WindowAttention
 
 SLAB = 8  # voxels
 
@@ -19,16 +25,17 @@ def embed(x: Tensor, project: nn.Linear, factor: int) -> Tensor:
     return F.conv3d(x.movedim(-1, 1), kernel, project.bias, stride=factor).movedim(1, -1)
 
 
-def attend(x: Tensor, layout: WindowLayout, biases: list[Tensor], qkv: nn.Linear, project: nn.Linear) -> Tensor:
-    """(N, C) -> (N, C), a few windows at a time. `biases` are (1, heads, n, n), for each group of windows."""
-    output = torch.empty_like(x)
-    sizes = [count * n for count, n in zip(layout.window_counts, layout.window_tokens, strict=True)]
-    for group, bias in zip(layout.order.split(sizes), biases, strict=True):
-        _, heads, _, n = bias.shape
-        for tokens in group.split(n * max(1, VALUES_PER_SLICE // (2 * n * qkv.out_features))):
-            q, k, v = qkv(x.index_select(0, tokens)).view(len(tokens) // n, n, 3, heads, -1).transpose(1, 3).unbind(2)
+def attend(x: Tensor, layer: "WindowAttention") -> Tensor:
+    """(B, X, Y, Z, C) -> (B, X, Y, Z, C), a few windows at a time."""
+    output = x.new_empty(x.shape)
+    for group in window_groups(tuple(x.shape[1:4]), layer.window, layer.shifted):
+        n, bias = len(group.offsets), layer.bias_at(group.offsets, x.dtype)
+        slices = group.tokens.flatten().split(n * max(1, VALUES_PER_SLICE // (2 * n * layer.qkv.out_features)))
+        for (given, result), tokens in product(zip(x.flatten(1, 3), output.flatten(1, 3), strict=True), slices):
+            qkv = layer.qkv(given.index_select(0, tokens))
+            q, k, v = qkv.view(len(tokens) // n, n, 3, layer.heads, -1).transpose(1, 3).unbind(2)
             values = F.scaled_dot_product_attention(q, k, v, attn_mask=bias.to(q.dtype))
-            output.index_copy_(0, tokens, project(values.transpose(1, 2).reshape(len(tokens), -1)).to(x.dtype))
+            result.index_copy_(0, tokens, layer.project(values.transpose(1, 2).reshape(len(tokens), -1)).to(x.dtype))
     return output
 
 
@@ -100,10 +107,10 @@ def _variance(tokens: Tensor, pairs: Tensor) -> Tensor:
         return (products.flatten(1) @ pairs.T).T
 
 
-def activated_head(x: Tensor, expand: Tensor, norm: nn.LayerNorm, activation: nn.Module, classify: nn.Linear) -> Tensor:
-    """(N, C) -> (N, voxel·out), where `expand` (voxel, channel, C) gives each voxel's features."""
-    voxels, width, _ = expand.shape
-    centred = by_channel(expand - expand.mean(dim=1, keepdim=True))
+def activated_head(x: Tensor, maps: Tensor, norm: nn.LayerNorm, activation: nn.Module, classify: nn.Linear) -> Tensor:
+    """(N, C) -> (N, voxel·out), where `maps` (voxel, channel, C) give each voxel's features, with a mean of zero."""
+    voxels, width, _ = maps.shape
+    centred = by_channel(maps)
 
     def logits(tokens: Tensor) -> Tensor:
         features = (centred @ tokens.T).view(width, -1)

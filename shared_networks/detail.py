@@ -26,23 +26,19 @@ class DetailPath(nn.Module):
         """(B, X/4, Y/4, Z/4, C) and (B, in_channels, X, Y, Z) -> (B, out_channels, X, Y, Z)."""
         coefficients = self.coefficients(self.norm(x)).permute(0, 4, 1, 2, 3)
         weights = [_interpolation(coefficients, axis, image.shape[axis]) for axis in [2, 3, 4]]
+        terms = coefficients.unflatten(1, [-1, self.out_channels])
         if not torch.jit.is_scripting() and is_cpu_inference(x):
-            return cpu_inference.guided(coefficients.unflatten(1, [-1, self.out_channels]), image, weights)
-        terms = coefficients.split(self.out_channels, dim=1)
-        logits = _to_voxels(terms[0], weights)
+            return cpu_inference.guided(terms, image, weights)
+        # Trilinear interpolation as three matrix products, whose backward pass is many times quicker.
+        along_x, along_y, along_z = weights
+        planes = (along_y.T @ (terms @ along_z)).flatten(4).unbind(1)  # each (B, out_channels, X/4, Y·Z)
+        logits, intensities = along_x.T @ planes[0], image.flatten(3)
         for channel in range(image.shape[1]):
-            logits = torch.addcmul(logits, _to_voxels(terms[channel + 1], weights), image[:, channel : channel + 1])
-        return logits
+            logits = torch.addcmul(logits, along_x.T @ planes[channel + 1], intensities[:, channel : channel + 1])
+        return logits.unflatten(3, image.shape[3:])
 
 
 def _interpolation(x: Tensor, axis: int, voxels: int, factor: float = float(PATCH_SIZE)) -> Tensor:
     """(tokens, voxels) weights of the linear interpolation along one axis."""
     tokens = torch.eye(x.shape[axis], dtype=x.dtype, device=x.device)[None]
     return F.interpolate(tokens, scale_factor=factor, mode="linear")[0, :, :voxels]
-
-
-def _to_voxels(x: Tensor, weights: list[Tensor]) -> Tensor:
-    """Trilinear interpolation as three matrix products, whose backward pass is many times quicker on a CPU."""
-    for along_axis in weights:
-        x = x.permute(0, 1, 3, 4, 2) @ along_axis
-    return x

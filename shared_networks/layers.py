@@ -18,8 +18,12 @@ class Conv(nn.Conv3d):
         reach = [min(centre, size - 1) for size in input.shape[1:4]]
         weight = self.weight
         for axis in range(3):
-            weight = weight.narrow(axis + 2, centre - reach[axis], 2 * reach[axis] + 1)
-        output = F.conv3d(input.permute(0, 4, 1, 2, 3), weight, self.bias, padding=reach, groups=self.groups)
+            if reach[axis] < centre:
+                weight = weight.narrow(axis + 2, centre - reach[axis], 2 * reach[axis] + 1)
+        volume = input.permute(0, 4, 1, 2, 3)
+        if volume.is_cuda and self.groups == self.in_channels:
+            volume = volume.contiguous()  # channels-last would go to cuDNN, which takes one channel at a time
+        output = F.conv3d(volume, weight, self.bias, padding=reach, groups=self.groups)
         return output.permute(0, 2, 3, 4, 1)
 
 

@@ -52,6 +52,15 @@ class Upsample(nn.Module):
         return x[:, : size[0], : size[1], : size[2]]
 
 
+def inverse_deviation(features: Tensor, eps: float) -> Tensor:
+    """(voxel, channel, N) with a mean of zero over the channels -> (voxel, 1, N): what LayerNorm multiplies them by.
+
+    The heads keep their few channels ahead of the N tokens, since PyTorch is slow on millions of short rows.
+    """
+    wide = features if features.dtype == torch.float64 else features.float()  # squares overflow in float16
+    return torch.rsqrt((wide * wide).mean(dim=1, keepdim=True) + eps)
+
+
 class PatchesToVolume(nn.Module):
     """Lays each token's patch of logits out in space. This is where a network returns to channels-first."""
 

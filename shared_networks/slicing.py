@@ -13,10 +13,6 @@ def is_cpu_inference(x: Tensor) -> bool:
     return x.is_cpu and not (torch.is_grad_enabled() or torch.jit.is_tracing() or torch.compiler.is_compiling())
 
 
-def outgrows_cache(x: Tensor, values: int = VALUES_PER_SLICE // 2) -> bool:
-    return x[0].numel() > values
-
-
 def in_slices(function: Callable[[Tensor], Tensor], tokens: Tensor, values_per_token: int) -> Tensor:
     """`function(tokens)` from (N, C) to (N, K), whose temporaries hold `values_per_token`."""
     step = max(1, VALUES_PER_SLICE // values_per_token)

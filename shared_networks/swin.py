@@ -9,8 +9,8 @@ from torch.utils.checkpoint import checkpoint
 
 from shared_networks import cpu_inference
 from shared_networks.layers import MLP, DropPath
-from shared_networks.slicing import in_slices, is_cpu_inference, outgrows_cache
-from shared_networks.windows import WindowLayout, window_layout
+from shared_networks.slicing import in_slices, is_cpu_inference
+from shared_networks.windows import window_layout
 
 HEAD_WIDTH = 32
 PUBLISHED_FEATURE_SIZE = 96
@@ -40,34 +40,23 @@ class WindowAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(B, X, Y, Z, C) -> (B, X, Y, Z, C)."""
+        if not torch.jit.is_scripting() and is_cpu_inference(x):
+            return self.dropout(cpu_inference.attend(x, self))
         layout = window_layout(list(x.shape[1:4]), self.window, self.shifted, x.device)
-        counts, tokens = layout.window_counts, layout.window_tokens
-        batch = x.shape[0]
-        if not torch.jit.is_scripting() and is_cpu_inference(x) and outgrows_cache(x):
-            biases = self._biases(layout, x.dtype)
-            each = [cpu_inference.attend(one, layout, biases, self.qkv, self.project) for one in x.flatten(1, 3)]
-            return self.dropout((torch.stack(each) if batch > 1 else each[0]).view(x.shape))
+        batch, n = x.shape[0], layout.offsets.shape[0]
         qkv = self.qkv(x.flatten(1, 3).index_select(1, layout.order))
-        groups = qkv.split([counts[i] * tokens[i] for i in range(len(counts))], dim=1)
-        biases = self._biases(layout, qkv.dtype)
+        q, k, v = qkv.reshape(-1, n, 3, self.heads, qkv.shape[2] // (3 * self.heads)).transpose(1, 3).unbind(2)
+        bias, apart = self.bias_at(layout.offsets, q.dtype), layout.apart
+        if apart is not None:
+            bias = bias.masked_fill(apart, float("-inf")).expand(batch, -1, -1, -1, -1).flatten(0, 1)
+        values = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+        output = self.project(values.transpose(1, 2).reshape(batch, qkv.shape[1], -1))
+        return self.dropout(output.index_select(1, layout.restore).reshape(x.shape))
 
-        attended: list[Tensor] = []
-        for i, n in enumerate(tokens):
-            q, k, v = groups[i].reshape(batch * counts[i], n, 3, self.heads, -1).transpose(1, 3).unbind(2)
-            values = F.scaled_dot_product_attention(q, k, v, attn_mask=biases[i])
-            attended.append(values.transpose(1, 2).reshape(batch, counts[i] * n, -1))
-        output = self.project(torch.cat(attended, dim=1)).index_select(1, layout.restore)
-        return self.dropout(output.reshape(x.shape))
-
-    def _biases(self, layout: WindowLayout, dtype: torch.dtype) -> list[Tensor]:
-        """B for each group of windows. The fused kernels need it in four dimensions, at the start of its own memory."""
-        tokens = layout.window_tokens
-        table = self.position_bias.to(dtype)
-        biases = table.gather(1, layout.offsets.expand(self.heads, -1)).split([n * n for n in tokens], dim=1)
-        return [
-            biases[i].reshape(1, self.heads, n, n).clone(memory_format=torch.contiguous_format)
-            for i, n in enumerate(tokens)
-        ]
+    def bias_at(self, offsets: Tensor, dtype: torch.dtype) -> Tensor:
+        """(n, n) relative positions -> B, in the (1, heads, n, n) that the fused kernels take."""
+        bias = self.position_bias.gather(1, offsets.flatten().expand(self.heads, -1))
+        return bias.to(dtype).view(1, self.heads, offsets.shape[0], -1)
 
 
 class SwinBlock(nn.Module):

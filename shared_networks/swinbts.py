@@ -13,7 +13,7 @@ from shared_networks.bottlenecks import Bottleneck
 from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.nfce import NFCE
-from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, inverse_deviation
 from shared_networks.slicing import is_cpu_inference
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
@@ -141,13 +141,11 @@ class ExpandingHead(nn.Module):
             offset = self.classify(self.voxel_norm.bias)
             logits = cpu_inference.linear_head(x.flatten(0, 3), centred, folded, offset, self.voxel_norm.eps)
         else:
-            logits = self._voxel_logits(x.flatten(0, 3), centred.flatten(0, 1), folded.flatten(0, 1))
+            logits = self._voxel_logits(x.flatten(0, 3), centred, folded)
         return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
 
     def _voxel_logits(self, tokens: Tensor, centred: Tensor, folded: Tensor) -> Tensor:
         """(N, C) -> (N, 64·out_channels)."""
-        width = self.classify.in_features
-        length = torch.linalg.vector_norm(F.linear(tokens, centred).unflatten(1, [-1, width]), dim=-1, keepdim=True)
-        scale = torch.rsqrt(length.float().square() / width + self.voxel_norm.eps)
-        logits = F.linear(tokens, folded).unflatten(1, [scale.shape[1], -1])
-        return (logits * scale + self.classify(self.voxel_norm.bias)).flatten(1)
+        features, logits = [(maps.flatten(0, 1) @ tokens.T).unflatten(0, maps.shape[:2]) for maps in [centred, folded]]
+        offset = self.classify(self.voxel_norm.bias)[:, None]
+        return torch.addcmul(offset, logits, inverse_deviation(features, self.voxel_norm.eps)).flatten(0, 1).T

@@ -13,7 +13,7 @@ from shared_networks.conv_block import ConvBlock
 from shared_networks.detail import DetailPath
 from shared_networks.layers import check_feature_size
 from shared_networks.non_local import NonLocalBlock
-from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample
+from shared_networks.patches import PATCH_SIZE, Downsample, PatchesToVolume, Upsample, inverse_deviation
 from shared_networks.slicing import is_cpu_inference
 from shared_networks.swin import PUBLISHED_FEATURE_SIZE, SwinStage, scaled_heads
 
@@ -145,17 +145,19 @@ class TransposedHead(nn.Module):
         """(B, X/4, Y/4, Z/4, C) -> (B, out_channels, *size)."""
         # The bias as one more column saves a pass over every voxel's features.
         bias = self.bias.repeat(self.expand.out_features // self.bias.shape[0])
-        expand = torch.cat([self.expand.weight, bias[:, None]], dim=1)
+        expand = torch.cat([self.expand.weight, bias[:, None]], dim=1).unflatten(0, [-1, self.bias.shape[0]])
         tokens = F.pad(x.flatten(0, 3), [0, 1], value=1.0)
+        centred = expand - expand.mean(dim=1, keepdim=True)  # (voxel, channel, C + 1). LayerNorm's first half
         if not torch.jit.is_scripting() and is_cpu_inference(x):
-            by_voxel = expand.unflatten(0, [-1, self.bias.shape[0]])
-            logits = cpu_inference.activated_head(tokens, by_voxel, self.norm, self.activation, self.classify)
+            logits = cpu_inference.activated_head(tokens, centred, self.norm, self.activation, self.classify)
         else:
-            logits = self._voxel_logits(tokens, expand)
+            logits = self._voxel_logits(tokens, centred)
         return self.to_volume(logits.reshape(list(x.shape[:4]) + [-1]), size)
 
-    def _voxel_logits(self, tokens: Tensor, expand: Tensor) -> Tensor:
+    def _voxel_logits(self, tokens: Tensor, centred: Tensor) -> Tensor:
         """(N, C + 1) -> (N, 64·out_channels)."""
-        voxels = self.activation(self.norm(F.linear(tokens, expand).reshape(-1, self.bias.shape[0])))
-        logits = self.classify.weight @ voxels.T + self.classify.bias[:, None]  # a few long rows multiply quickest
-        return logits.T.reshape(tokens.shape[0], -1)
+        features = (centred.flatten(0, 1) @ tokens.T).unflatten(0, centred.shape[:2])
+        normalised = features * inverse_deviation(features, self.norm.eps)
+        voxels = self.activation(torch.addcmul(self.norm.bias[:, None], normalised, self.norm.weight[:, None]))
+        weight = self.classify.weight.expand(voxels.shape[0], -1, -1)
+        return torch.baddbmm(self.classify.bias[:, None], weight, voxels).flatten(0, 1).T

@@ -1,8 +1,7 @@
 """Which tokens share a window.
 
-The usual Swin pads the grid, rolls it and masks the seams. Here a window that meets the border is
-simply smaller, and windows of one shape are batched. The result is the same, with no padding, no
-mask, and no work spent on either.
+As in Swin, the grid is padded to whole windows and rolled by the shift, and a mask keeps apart what only the roll or
+the padding put into one window. Here one index does the padding, the rolling and the cutting into windows.
 """
 
 from functools import lru_cache
@@ -13,11 +12,10 @@ from torch import Tensor
 
 
 class WindowLayout(NamedTuple):
-    order: Tensor  # token indices, window after window, in groups of one shape
-    restore: Tensor  # the inverse of `order`
-    offsets: Tensor  # per group, the position-bias entry of each pair of tokens in a window
-    window_counts: list[int]  # per group
-    window_tokens: list[int]  # per group
+    order: Tensor  # (windows·n,) the token in each place of each window. Padding repeats the last token
+    restore: Tensor  # (tokens,) each token's place in `order`
+    offsets: Tensor  # (n, n) the position-bias entry of each pair of places in a window
+    apart: Tensor | None  # (windows, 1, n, n) the pairs that must not attend to each other, if there are any
 
 
 def window_layout(size: list[int], window: int, shifted: bool, device: torch.device) -> WindowLayout:
@@ -34,42 +32,43 @@ def _cached_layout(size: tuple[int, ...], window: int, shifted: bool, device: to
 
 
 def _layout(size: list[int], window: int, shifted: bool, device: torch.device) -> WindowLayout:
-    xs, ys, zs = [_spans(int(length), window, shifted, device) for length in size]
-    order: list[Tensor] = []
-    offsets: list[Tensor] = []
-    counts: list[int] = []
-    tokens: list[int] = []
-    for x in xs:
-        for y in ys:
-            for z in zs:
-                order.append(_combine(x, y, z, size[1], size[2]))
-                steps = [_steps(span.shape[1], window, device) for span in [x, y, z]]
-                offsets.append(_combine(steps[0], steps[1], steps[2], 2 * window - 1, 2 * window - 1))
-                counts.append(x.shape[0] * y.shape[0] * z.shape[0])
-                tokens.append(x.shape[1] * y.shape[1] * z.shape[1])
-    forward = torch.cat(order)
-    return WindowLayout(forward, forward.argsort(), torch.cat(offsets), counts, tokens)
+    """Each part is worked out along one axis at a time, and then flattened over the three."""
+    tokens: list[Tensor] = []  # (windows, side)
+    pieces: list[Tensor] = []  # (windows, side): 0, or 1 where the roll wrapped around, or 2 in the padding
+    windows: list[Tensor] = []  # (length,) the window that each token lies in
+    places: list[Tensor] = []  # (length,) and its place there
+    is_masked = False
+    for length in [int(each) for each in size]:
+        side, shift = min(window, length), shift_of(length, window, shifted)
+        padded = (length + side - 1) // side * side
+        rolled = ((torch.arange(padded, device=device) + shift) % padded).view(-1, side)
+        tokens.append(rolled.clamp(max=length - 1))
+        pieces.append((rolled < shift).long() + 2 * (rolled >= length).long())
+        unrolled = (torch.arange(length, device=device) + padded - shift) % padded
+        windows.append(unrolled // side)
+        places.append(unrolled % side)
+        is_masked = is_masked or shift > 0 or padded > length
+    counts, sides = [each.shape[0] for each in tokens], [each.shape[1] for each in tokens]
+    restore = flat_index([each[None] for each in windows], counts) * (sides[0] * sides[1] * sides[2])
+    restore = restore + flat_index([each[None] for each in places], sides)
+    piece = flat_index(pieces, [3, 3, 3])
+    apart = piece[:, None, :, None] != piece[:, None, None, :] if is_masked else None
+    return WindowLayout(flat_index(tokens, size).flatten(), restore[0], bias_offsets(sides, window, device), apart)
 
 
-def _spans(length: int, window: int, shifted: bool, device: torch.device) -> list[Tensor]:
-    """The windows along one axis: for each window length, (windows, length) coordinates."""
-    # As in Swin, an axis that fits in one window is not shifted.
-    first_length = max(1, window // 2) if shifted and length > window else window
-    edges = [0] + list(range(first_length, length, window)) + [length]
-    starts: dict[int, list[int]] = {}
-    for i in range(len(edges) - 1):
-        n = edges[i + 1] - edges[i]
-        starts[n] = starts[n] + [edges[i]] if n in starts else [edges[i]]
-    return [torch.tensor(at, device=device)[:, None] + torch.arange(n, device=device) for n, at in starts.items()]
+def shift_of(length: int, window: int, shifted: bool) -> int:
+    """By how many tokens the windows are shifted. As in Swin, an axis that fits in one window is not."""
+    return window // 2 if shifted and length > window else 0
 
 
-def _steps(length: int, window: int, device: torch.device) -> Tensor:
-    """(length, length) distances from key to query along one axis, moved to start at 0."""
-    position = torch.arange(length, device=device)
-    return position[:, None] - position[None, :] + window - 1
+def bias_offsets(sides: list[int], window: int, device: torch.device) -> Tensor:
+    """The (n, n) position-bias entries of a window with these sides, by the distance from key to query."""
+    lines = [torch.arange(side, device=device) for side in sides]
+    return flat_index([line[:, None] - line[None, :] + window - 1 for line in lines], [2 * window - 1] * 3)
 
 
-def _combine(x: Tensor, y: Tensor, z: Tensor, size_y: int, size_z: int) -> Tensor:
-    """Flat indices from three per-axis matrices, ordered by their rows and then by their columns."""
-    plane = x[:, None, None, :, None, None] * size_y + y[None, :, None, None, :, None]
-    return (plane * size_z + z[None, None, :, None, None, :]).flatten()
+def flat_index(along_axes: list[Tensor], size: list[int]) -> Tensor:
+    """Joins each axis's matrix of coordinates into one of flat indices, by every combination of rows and columns."""
+    x, y, z = along_axes
+    plane = x[:, None, None, :, None, None] * size[1] + y[None, :, None, None, :, None]
+    return (plane * size[2] + z[None, None, :, None, None, :]).flatten(0, 2).flatten(1)

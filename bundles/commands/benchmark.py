@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from bundles.core.errors import Refusal
-from bundles.runtime.threads import environment_for_overlap
+from bundles.runtime.threads import environment_for_overlap, usable_cores
 
 OURS, BASELINES = ("SwinBTS", "SwinVNETR"), ("SegResNet", "SwinUNETR")
 IMPORT = "import monai.bundle"
@@ -26,6 +26,8 @@ def benchmark(
     size: int = 128,
     baselines: str = ",".join(BASELINES),
     case_dir: str | None = None,
+    training_dir: str | None = None,
+    networks: bool = True,
 ) -> None:
     """Times both networks beside MONAI's SegResNet and SwinUNETR, each in a process of its own.
 
@@ -38,6 +40,8 @@ def benchmark(
         size: side of the patch, a multiple of 32.
         baselines: which of SegResNet and SwinUNETR to run.
         case_dir: one case, ready or raw, to time segment as a whole process and by stage.
+        training_dir: labelled cases, to time the loader and the steps of training.
+        networks: false leaves out the networks alone.
     """
     chosen = baselines.split(",")
     if not set(chosen) <= set(BASELINES) or repeats < 1 or size < 64 or size % 32:
@@ -45,22 +49,12 @@ def benchmark(
             f"choose baselines among {','.join(BASELINES)}, repeats from 1, and a size of 64, 96, 128 or more."
         )
     common = {"device": device, "repeats": repeats}
-    patch = common | {"shape": [size] * 3}
-    print(f"{_cpu_name()}, {os.cpu_count()} cores, device {device}")
+    print(f"{_cpu_name()}, {usable_cores()} cores, device {device}")
+    if networks:
+        _time_networks(chosen, common | {"shape": [size] * 3})
 
-    rows = {}
-    for name in (*OURS, *chosen):
-        rows[name] = _probe("forward", network=name, keep_memory=False, **patch)
-        if device == "cpu":  # again with the allocator setting that our commands use
-            rows[f"{name}, memory kept"] = _probe("forward", network=name, keep_memory=True, **patch)
-    _show(f"Forward pass, one 4×{size}³ patch, published sizes", rows, chosen[0])
-
-    if device != "cpu":
-        rows = {name: _probe("training_step", network=name, **patch) for name in (*OURS, *chosen)}
-        rows |= {
-            f"{name}, checkpointed": _probe("training_step", network=name, checkpoint=True, **patch) for name in OURS
-        }
-        _show(f"Training step, one 4×{size}³ patch, mixed precision", rows, chosen[-1])
+    if training_dir:
+        _time_training(training_dir, device, repeats)
 
     if dataset_dir:
         with tempfile.TemporaryDirectory() as scratch:
@@ -71,6 +65,40 @@ def benchmark(
 
     if case_dir:
         _time_one_case(case_dir, device, repeats)
+
+
+def _time_networks(baselines: list[str], patch: dict[str, Any]) -> None:
+    names, size, rows = (*OURS, *baselines), patch["shape"][0], {}
+    for name in names:
+        rows[name] = _probe("forward", network=name, keep_memory=False, **patch)
+        if patch["device"] == "cpu":  # again with the allocator setting that our commands use
+            rows[f"{name}, memory kept"] = _probe("forward", network=name, keep_memory=True, **patch)
+    _show(f"Forward pass, one 4×{size}³ patch, published sizes", rows, baselines[0])
+    if patch["device"] != "cpu":
+        rows = {name: _probe("training_step", network=name, **patch) for name in names}
+        rows |= {
+            f"{name}, checkpointed": _probe("training_step", network=name, checkpoint=True, **patch) for name in OURS
+        }
+        _show(f"Training step, one 4×{size}³ patch, mixed precision", rows, baselines[-1])
+
+
+def _time_training(training_dir: str, device: str, repeats: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = {
+            name: {"bundle": f"{name.lower()}_bundle", "dataset_dir": training_dir, "scratch": scratch} for name in OURS
+        }
+        _show("The loader, on one core", {"A crop": _probe("loader_sample", repeats=repeats, **runs[OURS[0]])})
+        recipes: dict[str, dict[str, Any]] = {"": {}}
+        if device == "cpu":
+            _show("A step's structure", {name: _probe("step_structure", **run) for name, run in runs.items()})
+        else:
+            recipes |= {", compiled": {"compile": True}, ", full scale": {"overlays": ["full_scale.json"]}}
+        rows = {
+            name + title: _probe("recipe_step", repeats=repeats, device=device, **run, **recipe)
+            for name, run in runs.items()
+            for title, recipe in recipes.items()
+        }
+        _show("A step of train.json", rows)
 
 
 def _time_one_case(case_dir: str, device: str, repeats: int) -> None:
@@ -111,7 +139,8 @@ def _python(*arguments: str, environment: dict[str, str] | None = None) -> str:
     return result.stdout
 
 
-def _show(title: str, rows: dict[str, dict[str, float]], baseline: str) -> None:
+def _show(title: str, rows: dict[str, dict[str, float]], baseline: str | None = None) -> None:
     table = pd.DataFrame(rows).T
-    table[f"time / {baseline}"] = table["seconds"] / table["seconds"][baseline]
-    print(f"\n{title}\n{table.to_string(float_format='{:.3f}'.format)}", flush=True)
+    if baseline:
+        table[f"time / {baseline}"] = table["seconds"] / table["seconds"][baseline]
+    print(f"\n{title}\n{table.to_string(float_format='{:.4g}'.format)}", flush=True)

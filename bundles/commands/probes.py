@@ -14,6 +14,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import shared_networks
 from bundles.commands.segment import segment
+from bundles.commands.training_probes import PROBES
 from bundles.finding import discovery
 from bundles.inference import evaluator
 from bundles.pipeline import result_writer
@@ -77,11 +78,13 @@ def cohort(dataset_dir: str, device: str, scratch: str) -> dict[str, float]:
 
 def stages(case_dir: str, device: str, scratch: str) -> dict[str, float]:
     calls = {title: _watched(*place) for title, place in STAGES.items()}
+    start = time.perf_counter()
     segment(case_dir, scratch, device=device)
-    seconds = {title: sum(end - start for start, end in times) for title, times in calls.items()}
+    whole = time.perf_counter() - start
+    seconds = {title: sum(end - begin for begin, end in times) for title, times in calls.items()}
     inner = ("Reading voxels", "Stripping", "Registering")
     seconds["Resampling and checks"] -= sum(seconds[title] for title in inner)
-    return seconds
+    return seconds | {"All, after the imports": whole}
 
 
 def _watched(owner: object, name: str) -> list[tuple[float, float]]:
@@ -129,5 +132,5 @@ def _peak_gigabytes(device: str) -> float:
 
 
 if __name__ == "__main__":
-    probes: list[Callable[..., dict[str, float]]] = [forward, training_step, cohort, stages]
+    probes: list[Callable[..., dict[str, float]]] = [forward, training_step, cohort, stages, *PROBES]
     print(json.dumps({probe.__name__: probe for probe in probes}[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -4,6 +4,7 @@ Each member runs its own preprocessing, its inferer, and its postprocessing as f
 probabilities are averaged, and the rest of the first member's postprocessing makes the mask.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,16 +14,19 @@ import torch
 from monai.data import MetaTensor
 from monai.networks import eval_mode
 from monai.transforms import Compose
+from torch.func import functional_call
 
 from bundles.core.errors import ConfigRefusal, Refusal
 from bundles.core.grid import Volume
-from bundles.inference.sliding_window import BrainInferer, with_flips
+from bundles.inference.sliding_window import BrainInferer, Network, with_flips
 from bundles.inference.votes import Vote, as_vote
-from bundles.models.weights import Weights
+from bundles.models.weights import Weights, weights_on_cpu
 from bundles.preparing.coverage import coverage_warnings
-from bundles.runtime.devices import autocast
+from bundles.runtime.devices import attention_for_any_shape, autocast
 from bundles.transforms.placement import Item, grid_of, moved
 from bundles.transforms.restoring import UndoPreprocessingd, on_grid_of
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -55,15 +59,28 @@ class Member:
 
     def logits(self, item: Item, votes: list[Vote]) -> torch.Tensor:
         """(R, X, Y, Z) on the grid of the preprocessed image. With flips, each joins `votes`."""
-        image = torch.as_tensor(item["image"]).as_subclass(torch.Tensor)[None].to(self.device)
-        with eval_mode(self.network), autocast(self.device, self.amp):
-            if self.flips:
-                logits = with_flips(self.slide, image, self.network, votes)
-            else:
-                logits = self.inferer(image, self.network)
+        image = torch.as_tensor(item["image"]).as_subclass(torch.Tensor)[None]
+        with eval_mode(self.network):
+            logits = self._on_own_device(image, votes)
+            if logits is None:
+                logger.warning("The GPU has too little memory for %s, so it is segmented on the CPU", item["case"].id)
+                weights = weights_on_cpu(self.network)
+                logits = self._inferred(image, lambda windows: functional_call(self.network, weights, windows), votes)
         if not logits.float().sum().isfinite():
             raise Refusal(f"Case {item['case'].id}: the network's output is not finite. Try --amp false.")
         return logits[0].float().cpu()
+
+    def _on_own_device(self, image: torch.Tensor, votes: list[Vote]) -> torch.Tensor | None:
+        """None if the device has too little memory, even for the inferer's smallest windows."""
+        try:
+            return self._inferred(image.to(self.device), self.network, votes)
+        except torch.OutOfMemoryError:
+            votes.clear()
+            return None
+
+    def _inferred(self, image: torch.Tensor, network: Network, votes: list[Vote]) -> torch.Tensor:
+        with autocast(image.device, self.amp), attention_for_any_shape():
+            return with_flips(self.slide, image, network, votes) if self.flips else self.inferer(image, network)
 
     def probabilities(self, item: Item) -> tuple[Item, list[Vote]]:
         """The item with "pred", and the flips' votes, both on the working grid."""

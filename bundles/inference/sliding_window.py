@@ -49,24 +49,36 @@ class BrainInferer(Inferer):
         return with_flips(self.slide, image, network, []) if self.tta else self.slide(image, network)
 
     def slide(self, image: Tensor, network: Network) -> Tensor:
-        window, overlap = zip(*map(self._tiling, image.shape[2:], self.roi_size), strict=True)
-        if image.is_cpu and all(size <= side for size, side in zip(image.shape[2:], window, strict=True)):
-            return _in_one_window(image, window, _WhereThereIsBrain(network))
-        slide: Callable[..., Any] = partial(
-            sliding_window_inference,
+        """If the GPU runs out of memory, the windows shrink to `roi_size` and are stitched on the CPU."""
+        try:
+            return self._slide(image, network, self.window_growth, image.device)
+        except torch.OutOfMemoryError:
+            logger.warning("The GPU ran out of memory, so this case is taken in windows of %d×%d×%d", *self.roi_size)
+        return self._slide(image.cpu(), network, 1, image.device, voxels_per_batch=0)
+
+    def _slide(
+        self,
+        image: Tensor,
+        network: Network,
+        growth: float,
+        device: torch.device,
+        voxels_per_batch: int = VOXELS_PER_BATCH,
+    ) -> Any:
+        sizes = image.shape[2:]
+        window, overlap = zip(*map(partial(self._tiling, growth), sizes, self.roi_size), strict=True)
+        if all(size <= side for size, side in zip(sizes, window, strict=True)):
+            return _in_one_window(image.to(device), window, _WhereThereIsBrain(network))
+        return sliding_window_inference(
+            image,
             roi_size=window,
+            sw_batch_size=max(1, voxels_per_batch // math.prod(window)),
             predictor=_WhereThereIsBrain(network),
             overlap=overlap,
             mode="gaussian" if any(overlap) else "constant",
-            sw_device=image.device,
+            sw_device=device,
         )
-        try:
-            return slide(image, sw_batch_size=max(1, VOXELS_PER_BATCH // math.prod(window)))
-        except torch.OutOfMemoryError:
-            logger.warning("The GPU ran out of memory, so this case is stitched on the CPU")
-        return slide(image.cpu(), sw_batch_size=1)
 
-    def _tiling(self, size: int, roi: int) -> tuple[int, float]:
+    def _tiling(self, growth: float, size: int, roi: int) -> tuple[int, float]:
         """Along one axis, the window and the overlap that spreads it evenly.
 
         MONAI would keep its stride and push the last window back over the one before.
@@ -75,7 +87,7 @@ class BrainInferer(Inferer):
         def steps(window: int) -> int:
             return max(0, math.ceil((size - window) / max(1, int(window * (1 - self.overlap)))))
 
-        window = min(range(roi, int(roi * self.window_growth) + 1, self.window_step), key=steps)
+        window = min(range(roi, int(roi * growth) + 1, self.window_step), key=steps)
         if size <= window:
             return window, 0.0
         stride = math.ceil((size - window) / steps(window))

@@ -7,7 +7,10 @@ FORMAT_VERSION = 3
 CONFIGS_FOLDER, SCRIPTS_FOLDER = Path("configs"), Path("scripts")
 METADATA_FILE, LOGGING_FILE = CONFIGS_FOLDER / "metadata.json", CONFIGS_FOLDER / "logging.conf"
 MAIN_CONFIGS = ("inference.json", "train.json", "pretrain.json")
-OVERLAYS = ("evaluate.json", "explain.json", "paper.json", "multi_gpu_train.json", "segresnet.json", "swinunetr.json")
+OVERLAYS = (
+    *("evaluate.json", "explain.json"),
+    *("full_scale.json", "paper.json", "multi_gpu_train.json", "segresnet.json", "swinunetr.json"),
+)
 CARD_FILE, LICENCE_FILE, DATA_LICENCE_FILE = Path("docs/README.md"), Path("LICENSE"), Path("docs/data_license.txt")
 WEIGHTS_FILE, TRAINED_ON_FILE = Path("models/model.pt"), Path("models/trained_on.json")
 PROVENANCE_FILE = Path("models/provenance.json")

@@ -12,6 +12,7 @@ from bundles.version import __version__
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
 CHANGELOG = {
+    "0.4.0": "Weights for scans after surgery and with fewer sequences, and a recipe for a GPU",
     "0.3.0": "Configs whose parts can be replaced, and output folders that resume",
     "0.2.0": "Trained weights, explanations and reports",
     "0.1.0": "First version",

@@ -44,20 +44,22 @@ SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name
 PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights")
 FLAGS = (
     *("check_swaps", "allow_missing", "tta", "report", "probabilities", "centre_heat"),
-    *("amp", "compile", "squared_dice", "use_muon"),
+    *("amp", "compile", "squared_dice", "use_muon", "decay_vectors"),
     *("use_checkpoint", "use_nfce", "use_conv_block", "use_non_local", "use_detail_path", "restart_deepest"),
 )
 SETTINGS: dict[str, Any] = {
     "bundle_root": UserPath,
     **dict.fromkeys(PATH_SETTINGS, UserPath | None),
     **dict.fromkeys(FLAGS, bool),
-    **dict.fromkeys(("epochs", "steps_per_epoch", "val_interval", "batch_size"), Count),
+    **dict.fromkeys(("epochs", "steps_per_epoch", "batch_size"), Count),
+    "val_interval": Annotated[Count | None, BeforeValidator(_none_by_name)],
     **dict.fromkeys(("window_size", "bottleneck_depth"), Count),
     **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma", "deep_supervision"), Amount),
     **dict.fromkeys(("lesion_weight", "volume_weight"), Amount),
     **dict.fromkeys(("dropout", "drop_path", "skip_dropout", "skip_noise", "min_part_probability"), Rate),
-    **dict.fromkeys(("tumour_share", "augment_share", "sequence_dropout"), Share),
+    **dict.fromkeys(("tumour_share", "augment_share", "cavity_share", "sequence_dropout"), Share),
     "sequences": Annotated[tuple[str, ...], BeforeValidator(parse_sequences)],
+    "sequence_subsets": tuple[Annotated[tuple[str, ...], BeforeValidator(parse_sequences)], ...],
     "regions": Annotated[tuple[str, ...], BeforeValidator(lambda names: Regions.named(names).spelled)],
     "labels": Annotated[SchemeName | None, BeforeValidator(_none_by_name)],
     "output_labels": SchemeName,

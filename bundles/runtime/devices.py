@@ -2,8 +2,10 @@
 
 import logging
 import os
+from contextlib import AbstractContextManager
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bundles.core.errors import Refusal
 
@@ -65,9 +67,18 @@ def cpu_has_bfloat16() -> bool:
     return bool(capabilities.get("avx512_bf16")) and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    return cpu_has_bfloat16() if device.type == "cpu" else mixed_precision(device) == torch.bfloat16
+
+
 def autocast(device: torch.device, amp: bool = True) -> torch.autocast:
     """For inference. A CPU trains in float32, as its convolutions can give wild gradients in bfloat16."""
     precision = mixed_precision(device) if amp else None
     if amp and device.type == "cpu" and cpu_has_bfloat16():
         precision = torch.bfloat16
     return torch.autocast(device.type, precision, enabled=precision is not None)
+
+
+def attention_for_any_shape() -> AbstractContextManager[None]:
+    """Leaves out cuDNN's attention, which PyTorch prefers on an H100 and which plans afresh for each size of brain."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from bundles.core.errors import Refusal
+from bundles.runtime.devices import checked_device
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ def join_processes(device: torch.device | str) -> None:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and "MASTER_ADDR" in os.environ and not dist.is_initialized():
         on_gpu = torch.device(device).type == "cuda"
         if on_gpu:
-            torch.cuda.set_device(device)
+            torch.cuda.set_device(checked_device(device))  # a plain "cuda" is this process's own
         dist.init_process_group("nccl" if on_gpu else "gloo", timeout=LONGEST_WAIT)
 
 

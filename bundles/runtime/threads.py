@@ -1,6 +1,12 @@
-"""Tuning of a process that reads one case and saves another beside the networks."""
+"""How many cores a process may use, and how its threads share them."""
 
 import os
+
+
+def usable_cores() -> int:
+    """The cores that this process is bound to, or that Slurm gave its task if those are fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
 
 
 def environment_for_overlap() -> dict[str, str]:

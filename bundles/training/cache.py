@@ -4,7 +4,6 @@ MONAI's PersistentDataset is keyed by paths, so it would serve an edited label s
 """
 
 import io
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -24,6 +23,7 @@ from bundles.finding.case import Case
 from bundles.formats.files import digest_of, read_json, write_bytes, write_json
 from bundles.models.launch import Launch
 from bundles.preparing.reader import ScanReader
+from bundles.runtime.threads import usable_cores
 from bundles.training.likeness import signature
 from bundles.transforms.placement import Item, brain_of, check_placement, grid_of
 
@@ -48,7 +48,7 @@ class CachedCase:
         and then of each tissue that is there. "survey" is (3 + S, n): voxels of the brain, and their intensities.
         "signature" recognises the brain in another scan.
         """
-        return np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="r")
+        return np.load(self.stem.with_suffix(f".{part}.npy"), mmap_mode="c")  # PyTorch warns of read-only arrays
 
 
 class CaseCache:
@@ -64,7 +64,7 @@ class CaseCache:
         reasons = [f"Case {case.id}: {case.problem}" for case in cases if case.problem]
         if not reasons:
             definition = self.launch.digest("reader", "preprocessing")
-            with ThreadPoolExecutor(min(MAX_READERS, os.cpu_count() or 1)) as readers:
+            with ThreadPoolExecutor(min(MAX_READERS, usable_cores())) as readers:
                 results = readers.map(lambda case: self._try(case, folder, definition), cases)
                 outcomes = list(tqdm(results, "Reading cases", len(cases), leave=False, disable=None, unit="case"))
             reasons = [outcome for outcome in outcomes if isinstance(outcome, str)]
@@ -150,4 +150,6 @@ class CachedCases(torch.utils.data.Dataset[dict[str, Any]]):
 
 
 def as_tensors(image: np.ndarray, tissues: np.ndarray, regions: Regions) -> dict[str, torch.Tensor]:
-    return {"image": torch.from_numpy(np.array(image)).float(), "label": torch.from_numpy(regions.masks(tissues))}
+    """The image as float32, and a mask for each region. Both are copies, which augmentation may change."""
+    masks = regions.masks(np.ascontiguousarray(tissues))
+    return {"image": torch.from_numpy(image).to(torch.float32, copy=True), "label": torch.from_numpy(masks)}

@@ -1,8 +1,6 @@
 """Training samples. Sample n depends on the seed and n alone, so a resumed run sees what an unbroken one would."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +9,10 @@ from monai.transforms import Compose
 from monai.utils import convert_to_tensor
 
 from bundles.finding.case import Case
-from bundles.runtime.processes import process_count, rank
 from bundles.training.cache import CachedCases, CaseCache, as_tensors
 from bundles.transforms.augmentation.signal import Survey
 
 CASE_ORDER, SAMPLE = range(2)  # separate random streams
-MAX_WORKERS = 8
 DONOR_MARGIN = 6  # the centres are only a sample of the tumour
 
 
@@ -25,7 +21,8 @@ class TumourCrops(CachedCases):
 
     `tumour_share` of them lie around a tumour voxel, with each tissue equally likely, and the rest around any
     brain voxel. Beside "image" and "label", `transform` is given the crop's "brain" mask, a "survey" of the whole
-    brain, a "donor" of other tumours, and the "sequences" and "regions" that the channels are.
+    brain, a "donor" of other tumours, the sequences that are "needed" to tell its label (none so far), and the
+    "sequences" and "regions" that the channels are.
     """
 
     def __init__(
@@ -51,6 +48,7 @@ class TumourCrops(CachedCases):
             "brain": torch.tensor(self._cut(entry.read("brain"), start))[None],
             "survey": self._survey(entry.read("survey"), np.array(label.shape), start),
             "donor": self._donor,
+            "needed": (),
             "sequences": self.sequences,
             "regions": self.regions,
         }
@@ -91,27 +89,3 @@ class TumourCrops(CachedCases):
         before = np.maximum(-start, 0)
         padding = list(zip(before, self.roi_size - before - part.shape[-3:], strict=True))
         return np.pad(part, [(0, 0)] * (array.ndim - 3) + padding)
-
-
-class CropLoader:
-    """Batches from `first_step` on. With several processes, each takes its part of every step's samples."""
-
-    def __init__(
-        self, dataset: TumourCrops, batch_size: int, num_workers: int | None, device: torch.device | str
-    ) -> None:
-        self.dataset, self.batch_size, self.on_gpu = dataset, batch_size, torch.device(device).type == "cuda"
-        # On a CPU, workers would only take cores from the network.
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        self.num_workers = (min(MAX_WORKERS, cores) if self.on_gpu else 0) if num_workers is None else num_workers
-        self.first_step = 0
-
-    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
-        batches = count(self.first_step * process_count() + rank(), process_count())
-        loader = torch.utils.data.DataLoader(
-            self.dataset,
-            batch_sampler=(list(range(n * self.batch_size, (n + 1) * self.batch_size)) for n in batches),
-            num_workers=self.num_workers,
-            multiprocessing_context="spawn" if self.num_workers else None,
-            pin_memory=self.on_gpu,
-        )
-        return iter(loader)

@@ -5,7 +5,6 @@ The skip connections let a network do without that level. Left alone it settles 
 
 import logging
 from functools import cache
-from statistics import fmean
 
 import torch
 from ignite.engine import Events
@@ -29,8 +28,8 @@ class DeepSupervision:
     """Adds the loss of three coarse outputs against the pooled label, each times `weight`.
 
     They are read out by fixed projections, so there is nothing more to optimise, store or share between processes.
-    In a `skip_dropout` share of steps, each of the two coarse skip connections is cut, so that the decoder must use
-    what comes from below. A network may learn to do so only then, so in the other steps it loses a `skip_noise` share
+    In a `skip_dropout` share of crops, each of the two coarse skip connections is cut, so that the decoder must use
+    what comes from below. A network may learn to do so only then, so in the other crops it loses a `skip_noise` share
     of their values.
     """
 
@@ -40,7 +39,7 @@ class DeepSupervision:
         self.run, self.network, self.weight = run_folder, network, weight
         self.skip_dropout, self.skip_noise = skip_dropout, skip_noise
         self._outputs: list[Tensor] = []
-        self._variations: list[float] = []
+        self._variations: list[Tensor] = []
 
     def attach(self, engine: Trainer) -> None:
         if levels_of(self.network).coarse_outputs:
@@ -56,9 +55,11 @@ class DeepSupervision:
 
     def _weaken_skip(self, module: nn.Module, inputs: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         from_below, skip = inputs
-        if module.training and torch.rand(()) < self.skip_dropout:
-            return from_below, 0 * skip
-        return from_below, F.dropout(skip, self.skip_noise, module.training)
+        if not module.training:
+            return inputs
+        # A product, and no branch, so that a GPU does not wait for the draw and a compiled graph does not break.
+        is_kept = torch.rand((len(skip), 1, 1, 1, 1), device=skip.device) >= self.skip_dropout
+        return from_below, F.dropout(skip, self.skip_noise) * is_kept
 
     def _keep(self, module: nn.Module, _: object, output: Tensor) -> None:
         if module.training:
@@ -66,7 +67,7 @@ class DeepSupervision:
 
     def _add_losses(self, engine: Trainer) -> None:
         outputs, self._outputs = [output.float() for output in self._outputs], []
-        if outputs[0][0, ..., 0].numel() > 1 and engine.state.iteration % 5 == 0:  # rarely, as it makes a GPU wait
+        if outputs[0][0, ..., 0].numel() > 1 and engine.state.iteration % 5 == 0:
             self._variations.append(variation(outputs[0].detach()))
         if not self.weight:
             return
@@ -80,15 +81,18 @@ class DeepSupervision:
                 engine.state.output["loss"] = engine.state.output["loss"] + self.weight * loss
 
     def _check_not_flat(self) -> None:
-        is_flat, self._variations = bool(self._variations) and fmean(self._variations) < FLAT_BELOW, []
+        is_flat, self._variations = (
+            bool(self._variations) and bool(torch.stack(self._variations).mean() < FLAT_BELOW),
+            [],
+        )
         self.run.notes = [FLAT] * is_flat
         if is_flat and rank() == 0:
             logger.warning("Warning: %s. With --init_weights, --restart_deepest true starts it afresh", FLAT)
 
 
-def variation(features: Tensor) -> float:
+def variation(features: Tensor) -> Tensor:
     """How much (B, X, Y, Z, C) features differ from place to place, as a share of their root mean square."""
-    return float((features.var(dim=(1, 2, 3), correction=0).mean() / features.square().mean().clamp(min=1e-12)).sqrt())
+    return (features.var(dim=(1, 2, 3), correction=0).mean() / features.square().mean().clamp(min=1e-12)).sqrt()
 
 
 @cache

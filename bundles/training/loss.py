@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from monai.losses import DiceFocalLoss
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 CELL, CELLS_AROUND = 8, 5  # a voxel's surroundings are a cube of 5 cells of 8 voxels
 FEW_VOXELS = 2000  # errors among fewer voxels of tumour than this count no more for it
+FOCAL_OPTIONS = {"alpha", "weight", "reduction", "include_background"}  # that make it more than cross-entropy
 
 
 class LesionLoss(DiceFocalLoss):
@@ -24,6 +25,8 @@ class LesionLoss(DiceFocalLoss):
     def __init__(self, lesion_weight: float, volume_weight: float, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.lesion_weight, self.volume_weight = lesion_weight, volume_weight
+        if arguments.get("gamma") == 0 and not FOCAL_OPTIONS & arguments.keys():
+            self.focal = nn.BCEWithLogitsLoss()  # type: ignore[assignment]  # the same, in a tenth of the operators
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         """(B, R, X, Y, Z) logits and labels -> a number."""

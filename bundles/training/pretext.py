@@ -47,7 +47,7 @@ def pretext_batch(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """(B, views, ...) -> (B·views, ...) inputs and targets on the device."""
     flat = {name: tensor.flatten(0, 1).to(device, non_blocking=non_blocking) for name, tensor in batch.items()}
-    return flat.pop("image"), flat
+    return flat.pop("image").float(), flat
 
 
 class PretextLoss(nn.Module):

@@ -5,6 +5,7 @@ import sys
 import time
 from statistics import fmean
 
+import torch
 from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 BOARD_FOLDER = "tensorboard"
 SECONDS_BETWEEN_LOGGED_BARS = 60
+STARTING_STEPS = 5
 
 
 class Progress:
@@ -25,7 +27,7 @@ class Progress:
 
     def __init__(self, run_folder: Run) -> None:
         self.run = run_folder
-        self._losses: list[dict[str, float]] = []
+        self._losses: list[dict[str, torch.Tensor]] = []  # read back once an epoch, so that no step waits for a GPU
         self._waiting = self._working = self._mark = 0.0
 
     def attach(self, engine: Trainer) -> None:
@@ -49,7 +51,7 @@ class Progress:
             maxinterval=interval,
             leave=False,
         )
-        self._bar = engine.cleanup.enter_context(bar)
+        self._bar, self._pace_from = engine.cleanup.enter_context(bar), (state.iteration, time.perf_counter())
         engine.add_event_handler(Events.GET_BATCH_STARTED, self._lap)
         engine.add_event_handler(Events.GET_BATCH_COMPLETED, self._batch_came)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._step_done)
@@ -64,15 +66,19 @@ class Progress:
 
     def _step_done(self, engine: Trainer) -> None:
         parts = {"loss": engine.state.output[0]["loss"], **getattr(engine.loss_function, "parts", {})}
-        self._losses.append({name: part.item() for name, part in parts.items()})
+        self._losses.append(parts)
         self._working += self._lap()
-        for name, value in self._losses[-1].items():
-            self._board.add_scalar(f"train/{name}", value, engine.state.iteration)
         self._bar.update()
+        if self._bar.n - self._bar.initial <= min(STARTING_STEPS, engine.state.epoch_length // 2):
+            self._pace_from = engine.state.iteration, self._mark
 
     def _epoch_done(self, engine: Trainer) -> None:
         state = engine.state
-        losses = ", ".join(f"{name} {fmean(step[name] for step in self._losses):.4f}" for name in self._losses[0])
+        curves = {name: torch.stack([step[name] for step in self._losses]).tolist() for name in self._losses[0]}
+        for name, values in curves.items():
+            for step, value in enumerate(values, start=state.iteration - len(values) + 1):
+                self._board.add_scalar(f"train/{name}", value, step)
+        losses = ", ".join(f"{name} {fmean(values):.4f}" for name, values in curves.items())
         waited = self._waiting / (self._waiting + self._working)
         self._losses, self._waiting, self._working = [], 0.0, 0.0
         scalars = {"train/learning_rate": engine.optimizer.param_groups[0]["lr"], "train/waiting_for_data": waited}
@@ -84,7 +90,14 @@ class Progress:
         if state.metrics:
             regions = ", ".join(f"{name} {state.metrics[f'dice_{name.lower()}']:.3f}" for name in self.run.task.regions)
             line += f", validation Dice {state.metrics[KEY_METRIC]:.4f} ({regions})"
+        if state.epoch < state.max_epochs:
+            line += f", {tqdm.format_interval(self._seconds_left(engine))} left"
         self._bar.clear()
         logger.info("%s", line)
         if state.epoch == state.max_epochs:
             self._bar.close()
+
+    def _seconds_left(self, engine: Trainer) -> float:
+        """At the pace since the first steps, which also start the workers and compile."""
+        state, (step, moment) = engine.state, self._pace_from
+        return (time.perf_counter() - moment) / max(1, state.iteration - step) * (self._bar.total - state.iteration)

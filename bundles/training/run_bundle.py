@@ -24,7 +24,7 @@ from bundles.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-FOR_ONE_NETWORK = ("paper.json", "pretrain.json", "explain.json")
+FOR_ONE_NETWORK = ("full_scale.json", "paper.json", "pretrain.json", "explain.json")
 
 
 class RunKeeper(FolderKeeper):

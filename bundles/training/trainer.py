@@ -13,16 +13,16 @@ from torch.nn.parallel import DistributedDataParallel
 
 from bundles.core.errors import Refusal, unburied
 from bundles.runtime.devices import mixed_precision
-from bundles.runtime.processes import process_count, rank
-from bundles.training.crops import CropLoader
+from bundles.runtime.processes import gathered, process_count, rank
+from bundles.training.loader import CropLoader
 
 
 def with_real_labels(
     batch: Mapping[str, torch.Tensor], device: torch.device, non_blocking: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Masks travel to the device as booleans, and MONAI's losses need numbers."""
+    """Moves a batch to the device in its compact types, and makes float32 of it there."""
     image, label = (batch[key].to(device, non_blocking=non_blocking) for key in ("image", "label"))
-    return image, label.float()
+    return image.float(), label.float()
 
 
 class Trainer(SupervisedTrainer):
@@ -56,13 +56,14 @@ class Trainer(SupervisedTrainer):
         self.crops, self.seed, self.max_grad_norm, self.compiles = train_data_loader, seed, max_grad_norm, compile
         self.scaler: Any = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
         self.cleanup = ExitStack()
+        self._losses: list[torch.Tensor] = []  # of this epoch, left on the device so that no step waits for it
         self.logger.setLevel(logging.CRITICAL)  # Ignite would print each refusal again
-        self.add_event_handler(Events.EPOCH_COMPLETED, self._check_weights)  # before any handler saves them
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._check_finite)  # before any handler saves them
         self._register_handlers(train_handlers)
         self.add_event_handler(Events.STARTED, self._start)  # after the handlers that load weights and resume
         self.add_event_handler(Events.ITERATION_STARTED, self._seed_step)
         self.add_event_handler(IterationEvents.FORWARD_COMPLETED, self._to_float32)
-        self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._check_and_clip)
+        self.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._keep_loss_and_clip)
         self.add_event_handler(IterationEvents.MODEL_COMPLETED, self._list_crops)
 
     def run(self) -> None:  # type: ignore[override]
@@ -74,7 +75,10 @@ class Trainer(SupervisedTrainer):
         if process_count() > 1:
             self.network = DistributedDataParallel(self.network)
         if self.compiles:
-            self.network = torch.compile(self.network)  # type: ignore[assignment]
+            # CUDA graphs replay a whole pass in one launch. DDP cuts the graph at each bucket, to overlap its traffic.
+            replays = self.state.device.type == "cuda" and process_count() == 1
+            mode = "reduce-overhead" if replays else "default"
+            self.network = torch.compile(self.network, dynamic=False, mode=mode)  # type: ignore[assignment]
 
     def _seed_step(self) -> None:
         """Dropout then depends on the step alone, and a checkpoint needs no random state."""
@@ -96,13 +100,16 @@ class Trainer(SupervisedTrainer):
             for place in range(len(batch["image"]))
         ]
 
-    def _check_weights(self) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
-            raise _diverged(self.state.iteration)
+    def _check_finite(self) -> None:
+        """Refuses an epoch in which any process's loss or weights were not finite."""
+        is_finite, self._losses = torch.stack(self._losses).isfinite().tolist(), []
+        is_finite[-1] &= bool(torch.stack([each.isfinite().all() for each in self.network.parameters()]).all())
+        first_step = self.state.iteration - len(is_finite) + 1
+        if failed := gathered([first_step + n for n, is_sound in enumerate(is_finite) if not is_sound]):
+            raise _diverged(min(failed))
 
-    def _check_and_clip(self) -> None:
-        if not self.state.output["loss"].isfinite():
-            raise _diverged(self.state.iteration)
+    def _keep_loss_and_clip(self) -> None:
+        self._losses.append(self.state.output["loss"].detach())
         if self.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.max_grad_norm)

@@ -1,33 +1,62 @@
 """Validation during training: Dice of whole cases, by sliding window."""
 
+import logging
+import math
+import time
 from typing import Any
 
 import numpy as np
 from ignite.engine import Engine, Events
+from monai.engines import Evaluator
 from monai.handlers import ValidationHandler
 from monai.metrics import compute_dice
 
-from bundles.runtime.processes import gathered
+from bundles.runtime.processes import gathered, on_first_process
+
+logger = logging.getLogger(__name__)
 
 KEY_METRIC = "mean_dice"
+USUAL_INTERVAL, LONGEST_SHARE = 5, 0.1
 
 
 class Validation(ValidationHandler):
-    """Also validates the last epoch. The trainer's metrics hold the result, and are empty in other epochs."""
+    """Validates every `interval` epochs and the last. The trainer's metrics hold the result, or are empty.
+
+    With no `interval`, it is 5 until one validation has been timed, and then as long as keeps them all within a tenth
+    of the run.
+    """
 
     validator: Any
+
+    def __init__(self, interval: int | None, validator: Evaluator) -> None:
+        super().__init__(interval or USUAL_INTERVAL, validator)
+        self._is_automatic = interval is None
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, engine: Engine) -> None:
-        state = engine.state
+        state: Any = engine.state
         state.metrics = {}
-        if len(self.validator.data_loader.dataset) and (
-            state.epoch % self.interval == 0 or state.epoch == state.max_epochs
+        if not len(self.validator.data_loader.dataset) or (
+            state.epoch % self.interval and state.epoch < state.max_epochs
         ):
-            super().__call__(engine)
-            state.metrics = dict(self.validator.state.metrics)
+            return
+        start = time.perf_counter()
+        super().__call__(engine)
+        state.metrics = dict(self.validator.state.metrics)
+        if self._is_automatic and state.epoch < state.max_epochs:
+            self._is_automatic = False
+            seconds = state.times[Events.EPOCH_COMPLETED.name], time.perf_counter() - start
+            self.interval = on_first_process(lambda: affordable_interval(state.max_epochs, *seconds))
+            if self.interval > USUAL_INTERVAL:
+                logger.info("To keep validation within a tenth of the run, it comes every %d epochs", self.interval)
+
+
+def affordable_interval(epochs: int, epoch_seconds: float, validation_seconds: float) -> int:
+    """The shortest interval at which validation stays within its share, with the first and the last counted in."""
+    affordable = int(epochs * epoch_seconds * LONGEST_SHARE / (1 - LONGEST_SHARE) / validation_seconds)
+    return max(USUAL_INTERVAL, math.ceil(epochs / max(1, affordable - 2)))
 
 
 class RegionDice:

@@ -23,7 +23,7 @@ def loss(found, true, lesion_weight=0.0, volume_weight=0.0, sureness=20):
 
 def test_without_its_terms_it_is_monais_loss():
     logits, label = torch.randn(2, 3, 9, 9, 9), torch.rand(2, 3, 9, 9, 9).round()
-    assert bundles.LesionLoss(0, 0, **DICE)(logits, label) == DiceFocalLoss(**DICE)(logits, label)
+    torch.testing.assert_close(bundles.LesionLoss(0, 0, **DICE)(logits, label), DiceFocalLoss(**DICE)(logits, label))
 
 
 @pytest.mark.parametrize("is_missed", [True, False])

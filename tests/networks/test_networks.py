@@ -127,7 +127,6 @@ def test_bad_arguments_are_named(options, message):
 def test_inference_in_slices_equals_the_plain_pass(kind, options, monkeypatch):
     for module in ("slicing", "cpu_inference"):
         monkeypatch.setattr(f"shared_networks.{module}.VALUES_PER_SLICE", 2**12)
-    monkeypatch.setattr("shared_networks.swin.outgrows_cache", lambda _: True)
     torch.manual_seed(0)
     network, image = kind(feature_size=16, **options).eval(), torch.randn(2, 4, 37, 26, 21)
     plain = network(image)

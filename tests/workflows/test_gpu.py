@@ -3,10 +3,12 @@ import json
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
 from monai.losses import DiceFocalLoss
 
+from bundles.commands.training_probes import recipe_step
 from shared_networks import SwinBTS, SwinVNETR
-from tests.support import BUNDLES, segment, train, voxels
+from tests.support import BUNDLES, TINY, segment, train, voxels, workflow
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -39,3 +41,41 @@ def test_the_published_networks_train_in_11_gb(kind):
         loss.backward()
         optimizer.step()
     assert torch.cuda.max_memory_reserved() < 10 * 2**30
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_a_step_never_waits_for_the_gpu(bundle, dataset, tmp_path):
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("float16's scaler reads back whether a step overflowed")
+    settings = TINY | {"device": "cuda", "steps_per_epoch": 8, "roi_size": 64, "num_workers": 1}
+    made = workflow(bundle, "train.json", dataset_dir=str(dataset), output_dir=str(tmp_path), **settings)
+    made.trainer.add_event_handler(Events.ITERATION_STARTED(once=3), lambda: torch.cuda.set_sync_debug_mode("error"))
+    made.trainer.add_event_handler(Events.ITERATION_STARTED(once=8), lambda: torch.cuda.set_sync_debug_mode("default"))
+    try:
+        made.run()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert made.trainer.state.iteration == 8
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_the_full_scale_recipe_trains_in_11_gb(bundle, dataset, tmp_path):
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    run = {"bundle": bundle, "dataset_dir": dataset, "scratch": tmp_path, "overlays": ["full_scale.json"]}
+    assert recipe_step(1, "cuda", **run)["peak GB"] < 10
+
+
+def test_a_gpu_without_room_for_a_window_gives_way_to_the_cpu(trained_run, dataset, tmp_path, caplog):
+    settings = {"amp": False, "roi_size": 160}
+    on_cpu = segment(trained_run, dataset, tmp_path / "cpu", **settings)
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 30e6  # for the weights, and little else
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties().total_memory)
+    try:
+        starved = segment(trained_run, dataset, tmp_path / "gpu", device="cuda", **settings)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "so it is segmented on the CPU" in caplog.text
+    for path in on_cpu.glob("*.nii.gz"):
+        np.testing.assert_array_equal(voxels(starved / path.name), voxels(path))

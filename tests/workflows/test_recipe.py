@@ -19,7 +19,7 @@ class TestOptimiser:
     def test_orthogonalising_keeps_the_singular_vectors(self, shape):
         matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-        values = left.T @ orthogonalised(matrix) @ right.T
+        values = left.T @ orthogonalised(matrix[None])[0] @ right.T
         torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
         assert values.diag().min() > 0.65 and values.max() < 1.25
 

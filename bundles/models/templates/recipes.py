@@ -11,10 +11,11 @@ TRAINING: Config = {
     "seed": 0,
     "epochs": 100,
     "steps_per_epoch": 250,
-    "val_interval": 5,
+    "val_interval": None,
     "batch_size": 1,
     "learning_rate": 4e-3,
     "weight_decay": 0.05,
+    "decay_vectors": False,
     "warmup_steps": 100,
     "max_grad_norm": 1.0,
     "use_muon": True,
@@ -27,7 +28,9 @@ TRAINING: Config = {
     "squared_dice": False,
     "tumour_share": 0.6,
     "augment_share": 0.15,
-    "sequence_dropout": 0.15,
+    "cavity_share": 0.2,
+    "sequence_dropout": 0.4,
+    "sequence_subsets": [["T1c", "FLAIR"], ["T1c"], ["FLAIR"], ["T1c", "T2"], ["T2"]],
 }
 SEGMENTING: Config = {
     "roi_size": [96, 96, 96],
@@ -38,6 +41,16 @@ SEGMENTING: Config = {
     "normalisation": "robust",
 }
 NARROW: Config = {"feature_size": 32, "window_size": 4, "head_width": 8, "use_detail_path": True}
+# nnU-Net's crop, batch and number of steps, at the papers' width.
+FULL_SCALE: Config = {
+    "feature_size": 96,
+    "roi_size": [128, 128, 128],
+    "window_growth": 2.0,
+    "batch_size": 2,
+    "epochs": 1000,
+    "learning_rate": 2e-3,
+    "warmup_steps": 1000,
+}
 PUBLISHED: Config = {
     "feature_size": 96,
     "roi_size": [128, 128, 128],
@@ -47,6 +60,7 @@ PUBLISHED: Config = {
     "max_grad_norm": 0.0,
     "use_detail_path": False,
     "use_muon": False,
+    "decay_vectors": True,
     "deep_rate": 1.0,
     "deep_supervision": 0.0,
     "skip_dropout": 0.0,
@@ -54,6 +68,7 @@ PUBLISHED: Config = {
     "lesion_weight": 0.0,
     "volume_weight": 0.0,
     "augment_share": 0.0,
+    "cavity_share": 0.0,
     "sequence_dropout": 0.0,
     "min_part_ml": 0.0,
     "min_part_probability": 0.0,

@@ -2,7 +2,7 @@
 
 from bundles.models.config import Config, plain_copy
 from bundles.models.templates.inference import evaluate_overlay, explain_overlay, inference_config
-from bundles.models.templates.recipes import Recipe
+from bundles.models.templates.recipes import FULL_SCALE, Recipe
 from bundles.models.templates.training import multi_gpu_overlay, other_network_overlays, pretrain_config, train_config
 
 LOGGING = """\
@@ -39,6 +39,7 @@ def standard_configs(recipe: Recipe) -> dict[str, Config]:
     configs = {
         "train.json": train_config(recipe),
         "paper.json": recipe.paper,
+        "full_scale.json": FULL_SCALE,
         "multi_gpu_train.json": multi_gpu_overlay(),
         **other_network_overlays(),
         "inference.json": inference_config(recipe),

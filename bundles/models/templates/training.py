@@ -27,7 +27,9 @@ AUGMENTATION = compose(
     _by_chance("RandPasteTumourd", KEYS, 2),
     _by_chance("RandNoduled", KEYS, 1.5),
     component("bundles.ToSignald", keys="image"),
+    component("bundles.RandCavityd", keys=KEYS, prob="@cavity_share"),
     _by_chance("RandThinRimsd", KEYS, 2),
+    component("bundles.RandCystd", keys=KEYS, prob="$0.75 * @cavity_share"),
     _by_chance("RandFadeEnhancementd", "image", 2),
     _by_chance("RandNonEnhancingd", KEYS, 0.25),
     _by_chance("RandCoilFieldd", "image", 4),
@@ -38,7 +40,7 @@ AUGMENTATION = compose(
     component("bundles.FromSignald", keys="image", method="@normalisation"),
     component("bundles.RandJitterd", keys="image", prob=1.0),
     _by_chance("RandBrainNoised", "image"),
-    component("bundles.RandDropSequenced", keys="image", prob="@sequence_dropout"),
+    component("bundles.RandDropSequenced", keys="image", prob="@sequence_dropout", subsets="@sequence_subsets"),
     _by_chance("RandPosed", KEYS, 2),
 )
 SCHEDULER = component("LrScheduleHandler", "lr_scheduler", print_lr=False, epoch_level=False)
@@ -81,7 +83,7 @@ def train_config(recipe: Recipe) -> Config:
         "launch": parts.launch(recipe.bundle)
         | {"overrides": component("bundles.if_label_is_training", settings="@in_monai_label")},
         **_learning(recipe, "@network_def", LOSS),
-        "optimizer": OPTIMISER | {"deep_rate": "@deep_rate"},
+        "optimizer": OPTIMISER | {"deep_rate": "@deep_rate", "decay_vectors": "@decay_vectors"},
         "inferer": parts.INFERER,
         "postprocessing": parts.POSTPROCESSING,
         **_data(with_label=True, validation="@validate#dataset"),
@@ -131,10 +133,8 @@ def pretrain_config(recipe: Recipe) -> Config:
 
 
 def multi_gpu_overlay() -> Config:
-    return {
-        "device": component("bundles.default_device"),  # one for each process, whatever came before
-        "initialize": [component("bundles.join_processes", "device")],
-    }
+    """It has no `initialize`, which MONAI runs before an archive's code can be imported. `run` joins the processes."""
+    return {"device": component("bundles.default_device")}  # one for each process, whatever came before
 
 
 def other_network_overlays() -> dict[str, Config]:

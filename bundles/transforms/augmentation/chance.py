@@ -1,8 +1,9 @@
 """What the random steps have in common."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
+import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform, Randomizable
 from torch import Tensor
@@ -27,6 +28,11 @@ class ByChance(Randomizable, MapTransform):
         raise NotImplementedError
 
 
-def along(volume: Tensor, axis: int, matrix: Tensor) -> Tensor:
-    """Multiplies one axis of (X, Y, Z) by a square matrix, which is the quickest way to blur on a CPU."""
-    return (volume.movedim(axis, -1) @ matrix).movedim(-1, axis)
+def as_float(mask: Tensor) -> Tensor:
+    """A boolean mask as 0 and 1. PyTorch converts bytes several times quicker than booleans."""
+    return mask.view(torch.uint8).float()
+
+
+def channels_of(channels: Collection[str], *names: str) -> list[int]:
+    """The index of each name among `channels`, or nothing unless all are there."""
+    return [list(channels).index(name) for name in names] if set(names) <= set(channels) else []

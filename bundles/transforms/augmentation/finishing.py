@@ -1,20 +1,26 @@
 """Changes to the normalised crop."""
 
+from collections.abc import Sequence
+
 import torch
+from monai.config import KeysCollection
 from torch import Tensor
 
-from bundles.transforms.augmentation.chance import ByChance, Crop
+from bundles.transforms.augmentation.chance import ByChance, Crop, as_float, channels_of
 
 JITTER, MAX_NOISE = 0.15, 0.4  # in units of the normalised intensity
+SUBSET_SHARE = 0.75  # of the crops that lose sequences, where there are subsets to keep
+DROP_CHANCE = 0.85  # of each sequence outside the subset
 
 
 class RandJitterd(ByChance):
     """Scales and shifts each sequence inside the brain."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
+        brain = as_float(crop["brain"][0])
         for sequence in tensors[0]:
             scale, shift = self.R.uniform(-JITTER, JITTER, 2)
-            sequence.add_((sequence * scale).add_(shift).mul_(crop["brain"][0]))
+            sequence.addcmul_(sequence, brain, value=scale).add_(brain, alpha=shift)
 
 
 class RandBrainNoised(ByChance):
@@ -22,14 +28,31 @@ class RandBrainNoised(ByChance):
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         image, generator = tensors[0], torch.Generator().manual_seed(self.R.randint(2**31))
+        brain = as_float(crop["brain"][0])
         for index in self.R.permutation(len(image))[: self.R.randint(1, len(image) + 1)]:
-            noise = torch.randn(image.shape[1:], generator=generator).mul_(crop["brain"][0])
-            image[index].add_(noise, alpha=self.R.uniform(0, MAX_NOISE))
+            noise = torch.randn(image.shape[1:], generator=generator)
+            image[index].addcmul_(noise, brain, value=self.R.uniform(0, MAX_NOISE))
 
 
 class RandDropSequenced(ByChance):
-    """Blanks one sequence. That is how the network is shown a missing one."""
+    """Blanks sequences, which is how the network is shown missing ones. Those in the crop's "needed" are spared.
+
+    Args:
+        subsets: sets of sequences that the network must manage with. Most crops then keep one of these sets and, by
+            chance, some of the rest. The other crops, and all of them if there is no set, lose one sequence.
+    """
+
+    def __init__(self, keys: KeysCollection, prob: float, subsets: Sequence[Sequence[str]] = ()) -> None:
+        super().__init__(keys, prob)
+        self.subsets = subsets
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        if len(image := tensors[0]) > 1:
-            image[self.R.randint(len(image))] = 0
+        image, names = tensors[0], crop.get("sequences", ())
+        subsets = [channels for subset in self.subsets if (channels := channels_of(names, *subset))]
+        if subsets and self.R.random() < SUBSET_SHARE:
+            kept = subsets[self.R.randint(len(subsets))]
+            dropped = [n for n in range(len(image)) if n not in kept and self.R.random() < DROP_CHANCE]
+        else:
+            dropped = [self.R.randint(len(image))] if len(image) > 1 else []
+        for channel in set(dropped) - set(channels_of(names, *crop.get("needed", ()))):
+            image[channel] = 0

@@ -1,18 +1,22 @@
 """What other coils, protocols and preparation do to a scan. These lie between ToSignald and FromSignald."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from bundles.core.slices import thick_slices
-from bundles.transforms.augmentation.chance import ByChance, Crop, along
+from bundles.core.slices import slice_weights
+from bundles.transforms.augmentation.chance import ByChance, Crop, as_float
+from bundles.transforms.augmentation.filters import along, box_mean, resized
 
 CURVATURES, CURVATURE_SPREAD, SLOPE_SPREAD = (-0.7, 0.25), 0.12, 0.12
 MAX_GAMMA = 1.5
 SLICE_MM = (2.5, 6.5)
 SHIFT_SPREAD_MM, MAX_SHIFT_MM = 1.2, 3
 MAX_EDGE_MM = 3
+SAMPLED = np.s_[::3, ::3, ::3]
 
 
 class RandCoilFieldd(ByChance):
@@ -36,7 +40,8 @@ class RandGammad(ByChance):
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         for sequence, values in zip(tensors[0], crop["survey"].values, strict=True):
             gamma = MAX_GAMMA ** self.R.uniform(-1, 1)
-            sequence.clamp_(min=1e-4).log_().mul_(gamma).exp_()  # several times quicker than pow
+            signal = sequence.clamp_(min=1e-4).numpy()
+            np.exp(np.multiply(np.log(signal, out=signal), gamma, out=signal), out=signal)  # quicker than a power
             values[:] = values.clip(min=1e-4) ** gamma
 
 
@@ -56,20 +61,18 @@ class RandBrainEdged(ByChance):
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         (image, label), brain = tensors, crop["brain"][0]
-        nearness, reach = brain.float(), self.R.randint(1, MAX_EDGE_MM + 1)
-        for axis, size in enumerate(brain.shape):
-            window = ((torch.arange(size)[:, None] - torch.arange(size)).abs() <= reach).float()
-            nearness = along(nearness, axis, window / window.sum(dim=0))
+        nearness = box_mean(as_float(brain), self.R.randint(1, MAX_EDGE_MM + 1))
         if self.R.random() < 0.4:
             brain &= nearness > 0.9
             label &= brain
             return
         rim = (nearness > 0.05) & ~brain
-        patches = F.interpolate(torch.tensor(self.R.rand(1, 1, 8, 8, 8)).float(), brain.shape, mode="trilinear")[0, 0]
-        patches, nearness = patches[rim], nearness[rim]
+        voxels = torch.from_numpy(np.flatnonzero(rim.numpy()))
+        patches = resized(torch.tensor(self.R.rand(8, 8, 8)).float(), brain.shape)
+        patches, nearness = patches.take(voxels), nearness.take(voxels)
         for sequence in image:
             layer = (1 - 6 * (nearness - self.R.uniform(0.1, 0.4)).abs()).clamp(min=0)
-            sequence[rim] = self.R.uniform(0.1, 0.6) + self.R.uniform(0, 3) * patches * layer
+            sequence.put_(voxels, self.R.uniform(0.1, 0.6) + self.R.uniform(0, 3) * patches * layer)
         brain |= rim
 
 
@@ -77,25 +80,28 @@ class RandThickSlicesd(ByChance):
     """Gives all sequences the same thick slices or, as often, most of them slices in a plane of their own."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        image, brain = tensors[0], crop["brain"][0].float()
+        image, brain = tensors[0], as_float(crop["brain"][0])
         shared, stripped_first = self.R.random() < 0.5, self.R.random() < 0.5
-        plane, was_brain = self._plane(brain.shape), brain[::3, ::3, ::3] > 0
+        was_brain = brain.numpy()[SAMPLED] > 0
+        shared_slices = self._slices(brain.shape)
+        blurred_brain = cache(lambda slices: along(brain, *slices))
         if shared and stripped_first:  # slices that are partly brain then count as brain
-            crop["brain"][0] |= along(brain, *plane) > self.R.uniform(0.05, 0.5)
+            crop["brain"][0] |= blurred_brain(shared_slices) > self.R.uniform(0.05, 0.5)
         for sequence, values in zip(image, crop["survey"].values, strict=True):
-            if not shared:
-                if self.R.random() < 0.25:
-                    continue
-                plane = self._plane(brain.shape)
-            before = sequence[::3, ::3, ::3][was_brain]
-            sequence.copy_(along(sequence * brain, *plane))
-            if not stripped_first:  # the edge of the brain was then not averaged with black
-                sequence.div_(along(brain, *plane).clamp_(min=0.05))
+            if not shared and self.R.random() < 0.25:
+                continue
+            slices = shared_slices if shared else self._slices(brain.shape)
+            before, blurred = sequence.numpy()[SAMPLED][was_brain], along(sequence.mul_(brain), *slices)
+            if stripped_first:
+                sequence.copy_(blurred)
+            else:  # the edge of the brain was then not averaged with black
+                torch.div(blurred, blurred_brain(slices).clamp_(min=0.05), out=sequence)
             if len(before) > 100:  # a survey cannot be blurred, so its mean and spread change as the crop's did
-                after = sequence[::3, ::3, ::3][crop["brain"][0, ::3, ::3, ::3]]
-                kept = float(after.std() / before.std().clamp(min=1e-6))
-                values[:] = values.mean() + float(after.mean() - before.mean()) + kept * (values - values.mean())
+                after = sequence.numpy()[SAMPLED][crop["brain"][0].numpy()[SAMPLED]]
+                kept = after.std() / max(before.std(), 1e-6)
+                values[:] = values.mean() + after.mean() - before.mean() + kept * (values - values.mean())
 
-    def _plane(self, shape: torch.Size) -> tuple[int, Tensor]:
+    def _slices(self, shape: torch.Size) -> tuple[int, Tensor, Tensor]:
         axis, millimetres = self.R.randint(3), self.R.uniform(*SLICE_MM)
-        return axis, torch.from_numpy(thick_slices(shape[axis], millimetres, self.R.uniform(0, millimetres)))
+        averaging, spreading = slice_weights(shape[axis], millimetres, self.R.uniform(0, millimetres))
+        return axis, torch.from_numpy(averaging), torch.from_numpy(spreading)

@@ -12,10 +12,9 @@ import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
-from torch import Tensor
 
 from bundles.core.intensity import LIMITS, centre_and_spread
-from bundles.transforms.augmentation.chance import Crop
+from bundles.transforms.augmentation.chance import Crop, as_float
 
 BELOW_DARKEST = 0.2  # how far no signal lies under the survey's darkest voxel, in standard deviations
 
@@ -34,11 +33,14 @@ class ToSignald(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Crop:
         crop, survey, (key,) = dict(data), data["survey"], self.keys
-        crop["normalised"] = survey.values, crop[key] * ~crop["brain"]
+        normalised, brain = crop[key], as_float(crop["brain"][0])
+        crop["normalised"] = survey.values, normalised, crop["brain"][0].clone()
         black = survey.values.min(axis=1) - BELOW_DARKEST * survey.values.std(axis=1)
         unit = np.maximum(np.median(survey.values, axis=1) - black, 1e-6)
         survey.values = (survey.values - black[:, None]) / unit[:, None]
-        crop[key].sub_(_by_sequence(black)).div_(_by_sequence(unit)).mul_(crop["brain"])
+        crop[key] = torch.empty_like(normalised)
+        for signal, sequence, zero, one in zip(crop[key], normalised, black.tolist(), unit.tolist(), strict=True):
+            torch.add(torch.tensor(-zero / one), sequence, alpha=1 / one, out=signal).mul_(brain)
         return crop
 
 
@@ -51,18 +53,14 @@ class FromSignald(MapTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Crop:
         crop, (key,) = dict(data), self.keys
-        values, background = crop.pop("normalised")
-        (old_centre, old_spread), (centre, spread) = (
-            np.transpose([centre_and_spread(row, self.method) for row in rows])
-            for rows in (values, crop["survey"].values)
-        )
-        image = crop[key].sub_(_by_sequence(centre)).mul_(_by_sequence(old_spread / spread))
-        image.add_(_by_sequence(old_centre))
+        old_values, normalised, was_brain = crop.pop("normalised")
         low, high = LIMITS[self.method]
-        image.clamp_(min(low, values.min()), max(high, values.max()))  # the user's own steps may have gone beyond
-        crop[key] = torch.where(crop["brain"], image, background)
+        limits = min(low, old_values.min()), max(high, old_values.max())  # the user's own steps may have gone beyond
+        brain = as_float(crop["brain"][0])
+        background = as_float(~(crop["brain"][0] | was_brain))
+        for signal, before, *rows in zip(crop[key], normalised, old_values, crop["survey"].values, strict=True):
+            (old_centre, old_spread), (centre, spread) = (centre_and_spread(row, self.method) for row in rows)
+            scale = old_spread / spread
+            torch.add(torch.tensor(old_centre - centre * scale), signal, alpha=scale, out=signal).clamp_(*limits)
+            signal.mul_(brain).addcmul_(before, background)
         return crop
-
-
-def _by_sequence(values: np.ndarray) -> Tensor:
-    return torch.tensor(values, dtype=torch.float32).view(-1, 1, 1, 1)

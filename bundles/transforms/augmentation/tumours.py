@@ -1,18 +1,16 @@
 """Kinds of tumour that a small dataset has too few of. A step does nothing without the channels it needs."""
 
 import math
-from collections.abc import Collection
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
-from torch.nn import functional as F
 
 from bundles.core.grid import bounding_box
 from bundles.core.regions import NAMED
 from bundles.core.sequences import CONTRAST, PLAIN
-from bundles.transforms.augmentation.chance import ByChance, Crop
+from bundles.transforms.augmentation.chance import ByChance, Crop, as_float, channels_of
+from bundles.transforms.augmentation.filters import box_mean, depth_in, resized
 
 LEAST_ENHANCEMENT = 0.35
 LESION_MM, CORE_MM, NODULE_MM = (10, 50), (8, 25), (6, 16)  # diameters
@@ -29,33 +27,32 @@ class RandPasteTumourd(ByChance):
         for _ in range(self.R.randint(1, 3)):
             if donor := crop["donor"](self.R):
                 tumour, shares = self._shrunk(crop, *donor)
-                weight = torch.maximum(whole := shares.amax(dim=0), _smoothed(whole))
+                weight = torch.maximum(whole := shares.amax(dim=0), box_mean(whole))
                 if box := _healthy_place(self.R, crop["brain"][0], label, weight > 0):
                     image[:, *box].lerp_(tumour, weight)
                     label[:, *box] |= shares > 0.5
 
     def _shrunk(self, crop: Crop, image: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
         """The intensities, and how much of each voxel lies in each region."""
-        room, inner = crop["brain"].shape[1:], _places(crop["regions"], "TC", "ET")
+        room, inner = crop["brain"].shape[1:], channels_of(crop["regions"], "TC", "ET")
         if is_core := self.R.random() < 0.25 and bool(inner and label[inner[1]].any()):
             label &= label[inner[0]].clone()
         diameter = math.exp(self.R.uniform(*np.log(CORE_MM if is_core else LESION_MM)))
-        zoom = min(1, diameter / (6 * int(label.any(dim=0).count_nonzero()) / math.pi) ** (1 / 3))
+        zoom = min(1, diameter / (6 * np.count_nonzero(label.numpy().any(axis=0)) / math.pi) ** (1 / 3))
         size = [min(max(4, round(side * zoom)), limit) for side, limit in zip(label.shape[1:], room, strict=True)]
         # Averaged, as the grain that picking voxels leaves would give the lesion away.
-        small = F.interpolate(torch.cat([image, label.float()])[None], size, mode="area")[0]
-        return small[: len(image)], small[len(image) :]
+        return resized(image, size), resized(as_float(label), size)
 
 
 class RandNoduled(ByChance):
     """Adds up to three solid nodules, with the intensities of a part of another patient's enhancing tumour."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        if (channel := _places(crop["regions"], "ET")) and (donor := crop["donor"](self.R)):
+        if (channel := channels_of(crop["regions"], "ET")) and (donor := crop["donor"](self.R)):
             (image, label), (donor_image, donor_label) = tensors, donor
-            voxels = donor_label[channel[0]].nonzero()
+            voxels = np.flatnonzero(donor_label[channel[0]].numpy())
             for _ in range(self.R.randint(1, 4) if len(voxels) else 0):
-                picked = voxels[self.R.randint(len(voxels), size=VOXELS_MIXED)].T
+                picked = np.array(np.unravel_index(self.R.choice(voxels, VOXELS_MIXED), donor_label.shape[1:]))
                 intensities, regions = donor_image[:, *picked].mean(dim=1), donor_label[:, *picked[:, 0]]
                 self._add(image, label, crop["brain"][0], intensities, regions)
 
@@ -72,8 +69,8 @@ class RandNoduled(ByChance):
         radius, softness = math.exp(self.R.uniform(*np.log(NODULE_MM))) / 2, self.R.uniform(1, 3)
         side = 2 * math.ceil(radius * (1 + MAX_UNEVENNESS) + softness / 2) + 1
         distance = torch.tensor(np.linalg.norm(np.indices([side] * 3) - side // 2, axis=0)).float()
-        bumps = torch.tensor(self.R.uniform(-1, 1, (1, 1, 4, 4, 4)) * self.R.uniform(0, MAX_UNEVENNESS)).float()
-        reach = radius * (1 + F.interpolate(bumps, distance.shape, mode="trilinear")[0, 0])
+        bumps = torch.tensor(self.R.uniform(-1, 1, (4, 4, 4)) * self.R.uniform(0, MAX_UNEVENNESS)).float()
+        reach = radius * (1 + resized(bumps, distance.shape))
         return (0.5 + (reach - distance) / softness).clamp(0, 1)
 
 
@@ -81,7 +78,7 @@ class RandFadeEnhancementd(ByChance):
     """Keeps only part of the T1c's difference from the T1, as a lower dose does. It lies after ToSignald."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        if pair := _places(crop["sequences"], CONTRAST, PLAIN):
+        if pair := channels_of(crop["sequences"], CONTRAST, PLAIN):
             (after, before), kept = pair, self.R.uniform(LEAST_ENHANCEMENT, 1)
             for values in (tensors[0], crop["survey"].values):
                 values[after] = kept * values[after] + (1 - kept) * values[before]
@@ -102,10 +99,10 @@ class RandThinRimsd(ByChance):
         if not label[enhancing].any():
             return
         thickness, inside = self.R.uniform(*RIM_MM), label[core]
-        depth = torch.tensor(ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1, 1:-1]).float()[inside] - 0.5
+        depth = torch.from_numpy(depth_in(inside.numpy(), math.ceil(thickness) + 1)[inside.numpy()]) - 0.5
         beyond = torch.minimum(depth - thickness, self._to_walls(inside.nonzero().float()) - thickness / 2)  # in mm
         hollow = torch.zeros(inside.shape).masked_scatter_(inside, (beyond + 0.5).clamp(0, 1))
-        image[after].mul_(1 + self.R.uniform(0, MAX_BRIGHTENING) * _smoothed(label[enhancing].float()))
+        image[after].mul_(1 + self.R.uniform(0, MAX_BRIGHTENING) * box_mean(as_float(label[enhancing])))
         image[after].lerp_(torch.minimum(image[after], self.R.uniform(0.8, 1.1) * image[before]), hollow)
         label[enhancing] &= hollow < 0.5
 
@@ -113,7 +110,9 @@ class RandThinRimsd(ByChance):
         """(n, 3) -> (n,): about how far each lies from the walls between chambers around a few of them."""
         count = max(2, round(len(voxels) / self.R.uniform(*CHAMBER_MM) ** 3))
         middles = voxels[self.R.randint(len(voxels), size=count)]
-        nearest, second = torch.cdist(voxels, middles).topk(2, largest=False).values.T
+        nearest = second = torch.full((len(voxels),), torch.inf)
+        for distance in torch.cdist(middles, voxels):
+            nearest, second = torch.minimum(nearest, distance), torch.minimum(second, torch.maximum(nearest, distance))
         return (second - nearest) / 2
 
 
@@ -121,11 +120,12 @@ class RandNonEnhancingd(ByChance):
     """Takes all enhancement out of the core, and labels it so. It lies after ToSignald."""
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
-        image, label = tensors
         if channels := _core_channels(crop):
             after, before, core, enhancing = channels
-            around_core = (_smoothed(label[core].float()) > 0).float()
-            image[after].lerp_(image[before], _smoothed(around_core))
+            box = bounding_box(tensors[1][core].numpy(), 3)
+            image, label = (each[:, *box] for each in tensors)
+            around_core = as_float(box_mean(as_float(label[core])) > 0)
+            image[after].lerp_(image[before], box_mean(around_core))
             label[enhancing] = False
 
 
@@ -134,22 +134,12 @@ def _healthy_place(random: np.random.RandomState, brain: Tensor, label: Tensor, 
     spare = np.subtract(brain.shape, lesion.shape)
     for _ in range(PLACES_TRIED if spare.min() >= 0 else 0):
         box = tuple(slice(at, at + side) for at, side in zip(random.randint(spare + 1), lesion.shape, strict=True))
-        if (brain[box] & ~label[:, *box].any(dim=0))[lesion].all():
+        if not (lesion.numpy() & (~brain.numpy()[box] | label.numpy()[:, *box].any(axis=0))).any():
             return box
     return ()
 
 
 def _core_channels(crop: Crop) -> list[int]:
     """Of T1c and T1, and of the core and its enhancing part. Empty unless the task has them all."""
-    pair, inner = _places(crop["sequences"], CONTRAST, PLAIN), _places(crop["regions"], "TC", "ET")
+    pair, inner = channels_of(crop["sequences"], CONTRAST, PLAIN), channels_of(crop["regions"], "TC", "ET")
     return pair + inner if pair and inner and crop["regions"].items() <= NAMED.items() else []
-
-
-def _places(channels: Collection[str], *names: str) -> list[int]:
-    """Empty unless all are there."""
-    return [list(channels).index(name) for name in names] if set(names) <= set(channels) else []
-
-
-def _smoothed(volume: Tensor) -> Tensor:
-    """The mean of each voxel's 3³ neighbourhood."""
-    return F.avg_pool3d(F.pad(volume, [1] * 6)[None], 3, 1)[0]
