@@ -14,10 +14,11 @@ from bundles.core.regions import REGIONS
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 from bundles.core.slices import thick_slices
 from bundles.core.tissues import ENHANCING
+from bundles.preparing.resections import cavity_for, remnant_of, with_cavity
 from bundles.preparing.scan import Scan
 
 WITH_AGENT, WITHOUT_AGENT = SEQUENCES.index(CONTRAST), SEQUENCES.index(PLAIN)
-FIELD_CURVATURE, SLICE_MM, EDGE_MM = -0.8, 5, 3
+FIELD_CURVATURE, EDGE_MM = -0.8, 3
 SHIFTS_MM = ((0, 0, 0), (2, 0, 1), (0, -2, 1), (-1, 2, -2))
 DURA, BONE = (1.6, 0.6, 1.5, 0.5), 0.3  # of each sequence's median. In T2 it is the fluid that is bright
 NODULES, NODULE_RADIUS_MM, NODULE_CLEARANCE_MM = 3, 5, 15
@@ -28,11 +29,11 @@ def strong_field(scan: Scan) -> Scan:
     return replace(scan, image=scan.image * (x[:, None, None] * y[:, None] * z))
 
 
-def thick(axes: Sequence[int], scan: Scan) -> Scan:
+def thick(millimetres: float, axes: Sequence[int], scan: Scan) -> Scan:
     """Each sequence is averaged into slices across its axis. The brain's edge darkens, and its mask grows a little."""
 
     def sliced(channels: np.ndarray) -> np.ndarray:
-        matrices = (thick_slices(scan.grid.shape[axis], SLICE_MM) for axis in axes)
+        matrices = (thick_slices(scan.grid.shape[axis], millimetres) for axis in axes)
         parts = zip(channels.astype(np.float32), axes, matrices, strict=True)
         return np.stack([np.moveaxis(np.moveaxis(part, axis, -1) @ matrix, -1, axis) for part, axis, matrix in parts])
 
@@ -104,6 +105,17 @@ def nodules(scan: Scan) -> Scan:
     return _relabelled(replace(scan, image=image), tissues)
 
 
+def resected(scan: Scan, is_fresh: bool = False, leaves_remnant: bool = False) -> Scan:
+    """The core becomes a cavity, which is no tumour."""
+    _medians(scan)  # which refuses a scan that lacks a sequence
+    tissues = _tissues(scan)
+    if not (cavity := cavity_for(tissues) & ~(remnant_of(tissues) & leaves_remnant)).any():
+        return scan
+    healthy = scan.brain.all(axis=0) & (tissues == 0)
+    image = with_cavity(scan.image, scan.brain, healthy, cavity, is_fresh, int(scan.fingerprint, 16))
+    return _relabelled(replace(scan, image=image), tissues * ~cavity)
+
+
 def _medians(scan: Scan) -> list[float]:
     if scan.missing:
         raise Refusal(f"this hardship needs all four sequences, and {scan.missing} is missing.")
@@ -123,13 +135,17 @@ def _relabelled(scan: Scan, tissues: np.ndarray) -> Scan:
 
 HARDSHIPS: dict[str, tuple[str, Callable[[Scan], Scan]]] = {
     "field": ("A strong bias field", strong_field),
-    "axial_5mm": ("5 mm axial slices", partial(thick, (2, 2, 2, 2))),
-    "mixed_5mm": ("5 mm slices in three planes", partial(thick, (2, 0, 2, 1))),
+    "axial_3mm": ("3 mm axial slices", partial(thick, 3, (2, 2, 2, 2))),
+    "axial_5mm": ("5 mm axial slices", partial(thick, 5, (2, 2, 2, 2))),
+    "mixed_5mm": ("5 mm slices in three planes", partial(thick, 5, (2, 0, 2, 1))),
     "weak_enhancement": ("Half the enhancement", weak_enhancement),
     "misregistered": ("2 to 3 mm out of line", misregistered),
     "loose_mask": ("Brain mask 3 mm looser", loose_mask),
     "tight_mask": ("Brain mask 3 mm tighter", tight_mask),
     "mirrored": ("The healthier half mirrored", mirrored),
     "nodules": ("Nodules of 10 mm added", nodules),
+    "cavity": ("The core replaced by fluid", resected),
+    "fresh_cavity": ("A cavity with blood, air and a lining", partial(resected, is_fresh=True)),
+    "remnant": ("A cavity with 1 ml of the core left", partial(resected, leaves_remnant=True)),
 }
 """By name: a title, and the change."""

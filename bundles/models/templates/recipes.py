@@ -30,7 +30,7 @@ TRAINING: Config = {
     "augment_share": 0.15,
     "cavity_share": 0.2,
     "sequence_dropout": 0.4,
-    "sequence_subsets": [["T1c", "FLAIR"], ["T1c"], ["FLAIR"], ["T1c", "T2"], ["T2"]],
+    "sequence_subsets": [["T1c", "FLAIR"], ["T1c"], ["FLAIR"]],
 }
 SEGMENTING: Config = {
     "roi_size": [96, 96, 96],

@@ -9,8 +9,8 @@ from torch import Tensor
 from bundles.transforms.augmentation.chance import ByChance, Crop, as_float, channels_of
 
 JITTER, MAX_NOISE = 0.15, 0.4  # in units of the normalised intensity
-SUBSET_SHARE = 0.75  # of the crops that lose sequences, where there are subsets to keep
-DROP_CHANCE = 0.85  # of each sequence outside the subset
+SUBSET_SHARE = 0.65  # of the crops that lose sequences, where there are subsets to keep
+DROP_CHANCE = 0.9  # of each sequence outside the subset
 
 
 class RandJitterd(ByChance):
@@ -38,8 +38,8 @@ class RandDropSequenced(ByChance):
     """Blanks sequences, which is how the network is shown missing ones. Those in the crop's "needed" are spared.
 
     Args:
-        subsets: sets of sequences that the network must manage with. Most crops then keep one of these sets and, by
-            chance, some of the rest. The other crops, and all of them if there is no set, lose one sequence.
+        subsets: the sets of sequences that matter most. Two in three of the crops that lose any then keep one of
+            these and little else, and the others keep any subset. With no such sets, a crop loses just one sequence.
     """
 
     def __init__(self, keys: KeysCollection, prob: float, subsets: Sequence[Sequence[str]] = ()) -> None:
@@ -48,11 +48,14 @@ class RandDropSequenced(ByChance):
 
     def change(self, crop: Crop, *tensors: Tensor) -> None:
         image, names = tensors[0], crop.get("sequences", ())
+        if len(image) < 2:
+            return
         subsets = [channels for subset in self.subsets if (channels := channels_of(names, *subset))]
         if subsets and self.R.random() < SUBSET_SHARE:
             kept = subsets[self.R.randint(len(subsets))]
             dropped = [n for n in range(len(image)) if n not in kept and self.R.random() < DROP_CHANCE]
         else:
-            dropped = [self.R.randint(len(image))] if len(image) > 1 else []
+            count = self.R.randint(1, len(image)) if self.subsets else 1
+            dropped = self.R.permutation(len(image))[:count].tolist()
         for channel in set(dropped) - set(channels_of(names, *crop.get("needed", ()))):
             image[channel] = 0
