@@ -72,4 +72,5 @@ from .transforms.loading import LoadScand as LoadScand
 from .transforms.restoring import ToLabelMapd as ToLabelMapd
 from .transforms.restoring import UndoPreprocessingd as UndoPreprocessingd
 from .transforms.specks import DropSpecksd as DropSpecksd
+from .transforms.thresholds import CorrectThickSlicesd as CorrectThickSlicesd
 from .version import __version__ as __version__

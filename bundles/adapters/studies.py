@@ -28,9 +28,8 @@ def write_study(case: Case, scan: Scan, folder: Path, kind: str) -> None:
         grid = scan.input_grid
         channels = _as_they_were(case, grid)
     encode = import_module("bundles.formats.itk_formats").as_nrrd if kind == "nrrd" else nifti.compressed
-    files = {
-        folder / f"{case.id}.{kind}": encode(Volume(np.stack(channels, axis=-1), grid), study_stamp(scan.sequences))
-    }
+    stamp = study_stamp(scan.sequences, scan.slice_mm.values())
+    files = {folder / f"{case.id}.{kind}": encode(Volume(np.stack(channels, axis=-1), grid), stamp)}
     if scan.label:
         files[folder / LABELS_FOLDER / f"{case.id}.{kind}"] = encode(*stamped_label(scan.label, scan.label.shown, grid))
     write_unless_different(case.id, files)

@@ -6,6 +6,7 @@ copy of the bundle. The bundle itself changes only once every check has passed.
 """
 
 import sys
+from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +19,7 @@ from bundles.finding.discovery import find_cases
 from bundles.formats.files import file_digest, read_json, write_bytes, write_json
 from bundles.models.bundle import Bundle
 from bundles.models.config import Config, differences, is_literal
-from bundles.models.layout import PROVENANCE_FILE, SPLIT_FILE, TRAINED_ON_FILE, WEIGHTS_FILE
+from bundles.models.layout import METADATA_FILE, PROVENANCE_FILE, SPLIT_FILE, TRAINED_ON_FILE, WEIGHTS_FILE
 from bundles.models.migrations.runs import read_record
 from bundles.models.provenance import read_trained_on, write_trained_on
 from bundles.models.stored import model_of, portable, recipe_of
@@ -34,10 +35,19 @@ from bundles.scoring.statistics import bootstrap_interval
 from bundles.training.card import CARD_METRICS
 from bundles.version import __version__
 
+# Chosen on validation patients, for the shipped weights.
+SUBSETS = [["T1c"], ["FLAIR"]]  # any sequences that hold one of these are taken
+CORRECTION = {"et_logit_per_mm": 0.35}
+
 CONDITIONS: dict[str, dict[str, Any]] = {
     "default": {},
     **{f"Noise of {sigma}%": {"noise_sigma": sigma} for sigma in (5, 10)},
-    **{f"Without {sequence}": {"allow_missing": True, "without": sequence} for sequence in SEQUENCES},
+    **{
+        f"From {', '.join(kept)}": {"allow_missing": True, "kept": kept}
+        for count in (3, 2, 1)
+        for kept in combinations(SEQUENCES, count)
+        if count == 3 or any(set(subset) <= set(kept) for subset in SUBSETS)
+    },
 }
 
 
@@ -50,13 +60,14 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
     ancestors = _ancestors(runs[0], root)
     first = 1 + sum(len(ancestor["commands"]) for ancestor in ancestors)
     commands = [_command(recipe, stage, number) for number, stage in enumerate(stages, start=first)]
-    cleaning = {name: recipe.segmenting[name] for name in CLEANING_SETTINGS}
+    cleaning = {name: recipe.segmenting[name] for name in CLEANING_SETTINGS} | CORRECTION
     weights, trained = load_tensors(runs[-1] / WEIGHTS_FILE), [stage.configs["train.json"] for stage in stages]
     with TemporaryDirectory() as scratch:
         trial = Path(scratch)
         for name, content in bundle_files(stages[-1]).items():
             write_bytes(trial / name, content)
         save_tensors(trial / WEIGHTS_FILE, {name: tensor.half() for name, tensor in weights.items()})
+        write_json(trial / METADATA_FILE, read_json(trial / METADATA_FILE) | {"sequence_subsets": SUBSETS})
         write_trained_on(trial, read_trained_on(runs[-1]))
         training = {
             "version": __version__,
@@ -70,6 +81,7 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
             "sha256": file_digest(trial / WEIGHTS_FILE),
             "parameters": sum(tensor.numel() for tensor in weights.values()),
             "settings": {name: value for name, value in model_of(trained[-1]).items() if is_literal(value)} | cleaning,
+            "sequence_subsets": SUBSETS,
             "lineage": [*ancestors, training],
             "test_cases": len(find_cases(test_data)),
             "test_scores": scores,
@@ -109,9 +121,9 @@ def _command(recipe: Recipe, stage: Bundle, number: int) -> str:
     return " ".join([command, *(f"--{name} {text}" for name, text in texts.items())])
 
 
-def _measure(root: Path, test_data: str, without: str | None = None, **settings: Any) -> dict[str, Any]:
+def _measure(root: Path, test_data: str, kept: tuple[str, ...] = (), **settings: Any) -> dict[str, Any]:
     """[mean, low, high] by metric and region, and for the mean over each case's regions."""
-    cases = [case.without(without) if without else case for case in find_cases(test_data)]
+    cases = [case.with_only(kept) if kept else case for case in find_cases(test_data)]
     with TemporaryDirectory() as folder:
         config = Bundle(root).open(
             "inference.json", "evaluate.json", cases=cases, output_dir=folder, report=False, **settings

@@ -35,7 +35,7 @@ def check(
         labels: how the label maps are numbered, where nothing else says so.
         sequence_order: the sequences of 4D or numbered files, as in T1c,T1,T2,FLAIR.
         check_swaps: false accepts T2 and FLAIR that look swapped.
-        allow_missing: accept a case that lacks one sequence.
+        allow_missing: accept a case that lacks sequences.
         key: a CSV file in which to save the key from DICOM cases to their patients, folders and series.
         sequences: the sequences to take, as in T1c,FLAIR or T1c,T1,T2,FLAIR,ADC. Our four if not given.
         regions: the regions to read from the label maps, as in WT or TC,WT,ET,cavity.

@@ -1,19 +1,25 @@
 """Several trainings as one command. Each is an ordinary run, so the same command resumes them all."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fire.parser import DefaultParseValue
 
-from bundles.formats.files import read_json
+from bundles.core.errors import Refusal
+from bundles.formats.files import digest_of, read_json
 from bundles.formats.tables import read_table, write_table
 from bundles.models.bundle import Bundle
-from bundles.models.layout import SPLIT_FILE
+from bundles.models.config import Config, differences
+from bundles.models.layout import FOLDS_FILE, RECORD_FILE, SPLIT_FILE
+from bundles.models.migrations.runs import read_record
 from bundles.models.settings import PATH_SETTINGS, refuse_unknown
 from bundles.runtime.memory import keep_freed_memory
 from bundles.runtime.processes import on_first_process, together
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE
+
+SHARED_CACHE = "cache"
 
 
 def training_options(bundle: Bundle, given: Mapping[str, str]) -> dict[str, Any]:
@@ -26,15 +32,48 @@ def training_options(bundle: Bundle, given: Mapping[str, str]) -> dict[str, Any]
 def train_folds(
     bundle: Bundle, overlays: Sequence[str], folder: Path, folds: Sequence[int], settings: Mapping[str, Any]
 ) -> list[Path]:
-    """Trains folder/fold_N for each fold, and pools their validation scores in folder/scores.csv."""
+    """Trains folder/fold_N for each fold. They share a cache, which stays until their scores are pooled."""
     keep_freed_memory()
-    runs = [folder / f"fold_{fold}" for fold in folds]
+    runs, shared = [folder / f"fold_{fold}" for fold in folds], {"cache_dir": folder / SHARED_CACHE, **settings}
     for fold, run in zip(folds, runs, strict=True):
-        config = bundle.open("train.json", *overlays, **settings, fold=fold, output_dir=run)
+        config = bundle.open("train.json", *overlays, **shared, fold=fold, output_dir=run)
         with together(config["device"]):
             config.run("train#trainer")
-    pool_scores(runs, folder)
     return runs
+
+
+def pool_if_done(folder: Path, folds: Sequence[int]) -> list[str]:
+    """Pools the folds' validation scores in folder/scores.csv, or else names the runs that are not finished."""
+    runs = [folder / f"fold_{fold}" for fold in folds]
+
+    def unfinished() -> list[str]:
+        if not (
+            waiting := [
+                run.name for run in runs if not ((run / RECORD_FILE).is_file() and read_record(run)["finished"])
+            ]
+        ):
+            _check_alike(runs)
+            shutil.rmtree(folder / SHARED_CACHE, ignore_errors=True)
+        return waiting
+
+    if not (waiting := on_first_process(unfinished)):
+        pool_scores(runs, folder)
+    return waiting
+
+
+def _check_alike(runs: Sequence[Path]) -> None:
+    """Separate jobs may have been given different settings or folds."""
+
+    def described(run: Path) -> Config:
+        folds = digest_of(read_json(run / FOLDS_FILE)) if all((each / FOLDS_FILE).is_file() for each in runs) else None
+        return read_record(run)["recipe"] | {"fold": None, FOLDS_FILE.name: folds}
+
+    for run in runs[1:]:
+        if changed := differences(described(runs[0]), described(run)):
+            raise Refusal(
+                f"{runs[0]} and {run} differ, so their scores cannot be pooled: {', '.join(changed)}. "
+                "Remove the odd one, and train it again as the others were."
+            )
 
 
 def score_altered(run: Path, name: str, alteration: Mapping[str, Any], options: Mapping[str, Any]) -> Path:

@@ -32,6 +32,20 @@ TABLES: dict[str, dict[str, dict[str, Any]]] = {
         "swinvnetr": {},
     },
 }
+# By row: the paper's Dice of ET, TC and WT in percent, and the cases that it was measured on.
+ON_2019, ON_2021 = "BraTS 2019, the authors' split", "BraTS 2021 validation"
+PUBLISHED = {
+    "swin_unet3d": ("71.75 / 76.74 / 88.40", ON_2019),
+    "nfce": ("73.00 / 77.48 / 89.01", ON_2019),
+    "nfce_transformer": ("73.42 / 77.91 / 90.07", ON_2019),
+    "nfce_convolution": ("72.55 / 77.97 / 87.85", ON_2019),
+    "depth_1": ("73.06 / 78.60 / 89.08", ON_2019),
+    "depth_4": ("72.88 / 79.19 / 89.63", ON_2019),
+    "swinbts": ("74.43 / 79.28 / 89.75", ON_2019),
+    "swinbts_noise_1": ("69.62 / 75.84 / 85.80", ON_2019),
+    "swinbts_noise_5": ("59.67 / 69.85 / 82.85", ON_2019),
+    "swinvnetr": ("83.8 / 87.1 / 90.5", ON_2021),
+}
 ROBUSTNESS = "robustness"
 NOISE_SIGMAS = {"swinbts_table7": (1, 5)}
 SHOWN = {"dice": 100, "iou": 100, "hd95": 1}  # percent, and millimetres
@@ -53,7 +67,7 @@ def reproduce(
         paper: false uses the bundle's narrow network and recipe.
         settings: any setting of train.json, as in --epochs 20.
     """
-    from bundles.commands.experiments import pool_scores, score_altered, train_folds, training_options
+    from bundles.commands.experiments import pool_if_done, pool_scores, score_altered, train_folds, training_options
     from bundles.models.bundle import Bundle
     from bundles.runtime.processes import on_first_process
 
@@ -73,6 +87,7 @@ def reproduce(
     for name, variant in TABLES[table].items():
         chosen = sorted(set(map(int, folds.split(","))))
         runs = train_folds(root, ["paper.json"] * paper, folder / name, chosen, options | variant)
+        pool_if_done(folder / name, chosen)
         rows.append(name)
         for sigma in NOISE_SIGMAS.get(table, ()):
             rows.append(f"{name}_noise_{sigma}")
@@ -105,8 +120,10 @@ def _summarise(folder: Path, table: str, names: list[str]) -> None:
                 values = scores[metric][scores["region"] == region] * scale
                 row[f"{metric}_{region.lower()}"] = f"{values.mean():.2f} ± {values.std(ddof=int(len(values) > 1)):.2f}"
             row[f"{metric}_mean"] = f"{scores[metric].mean() * scale:.2f}"
-        rows.append(row)
+        rows.append(row | dict(zip(("paper_dice_et_tc_wt", "paper_cases"), PUBLISHED.get(name, ("", "")), strict=True)))
     path = folder / f"{table}.csv"
     write_table(path, list(rows[0]), rows)
-    dice = pd.DataFrame(rows).filter(regex="^(model|cases|dice)").to_string(index=False)
-    logger.info("\nValidation Dice in percent, mean ± SD over cases. IoU and HD95 are in %s\n%s", path, dice)
+    dice = pd.DataFrame(rows).filter(regex="^(model|cases|dice|paper)").to_string(index=False)
+    logger.info(
+        "\nValidation Dice in percent, mean ± SD over cases, and the paper's. IoU and HD95 are in %s\n%s", path, dice
+    )

@@ -31,7 +31,7 @@ def segment(
         output_dir: a fresh results/TIMESTAMP if not given. The same command resumes it.
         bundles: runs or bundles, separated by commas. Both shipped bundles if not given.
         tta: true also averages over all eight flips. Off if not given.
-        allow_missing: true segments a case that lacks one sequence. Off if not given.
+        allow_missing: true segments a case that lacks sequences. Off if not given.
         report: false leaves out the report and the uncertainty maps.
         output_labels: how to number the masks. The bundle's own if not given: 1 necrosis, 2 edema, 3 enhancing.
         labels: how any references are numbered, where nothing else says so.

@@ -62,11 +62,12 @@ def step_structure(**run: Any) -> dict[str, float]:
     trainer.add_event_handler(Events.ITERATION_STARTED(once=2), lambda: count.__enter__())
     trainer.add_event_handler(Events.ITERATION_COMPLETED(once=2), lambda: count.__exit__(None, None, None))
     plain = _first_outcome(trainer)
+    graphs_before = counters["stats"]["unique_graphs"]
     # The graphs are traced as for a GPU, and then run as they are, since generating code would take minutes.
     with torch.compiler.set_stance(force_backend="aot_eager"):
         compiled = _first_outcome(_trainer(2, device="cpu", compile=True, **run))
     loss, gradients = (float((own - other).norm() / own.norm()) for own, other in zip(plain, compiled, strict=True))
-    graphs = counters["stats"]["unique_graphs"]
+    graphs = counters["stats"]["unique_graphs"] - graphs_before
     return {"operators": count.total, "graphs": graphs, "error of loss": loss, "error of gradients": gradients}
 
 

@@ -7,7 +7,7 @@ from itertools import chain, cycle
 import numpy as np
 
 from bundles.core.errors import Refusal
-from bundles.core.sequences import CONTRAST, listed
+from bundles.core.sequences import Missing, listed
 from bundles.core.tissues import (
     BACKGROUND,
     CAVITY,
@@ -17,6 +17,7 @@ from bundles.core.tissues import (
     OEDEMA,
     WHOLE,
     Tissues,
+    merged_without,
     name_of,
     plain_name,
     rank,
@@ -140,13 +141,18 @@ class Regions(Mapping[str, Tissues]):
         """The tissue map without its cavity."""
         return tissues * (tissues != self.value_of(CAVITY)) if Tissues({CAVITY}) in self.parts.values() else tissues
 
-    def assessable(self, missing: str | None) -> list[str]:
-        """Nothing can be said of enhancement without the scan that shows it."""
-        return [
-            name
-            for name, tissues in self.items()
-            if not (missing == CONTRAST and (name == "ET" or len(tissues & CORE) == 1))
+    def assessable(self, missing: Missing) -> list[str]:
+        """The regions whose outline does not rest on a sequence that is missing."""
+        pairs = merged_without(missing).items()
+        return [name for name, tissues in self.items() if all((a in tissues) == (b in tissues) for a, b in pairs)]
+
+    def values_without(self, missing: Missing) -> np.ndarray:
+        """For each value of a tissue map, the value that stands for it when these sequences are missing."""
+        merged = merged_without(missing)
+        kept = [
+            self.value_of(merged[min(part)]) if part <= merged.keys() else value for value, part in self.parts.items()
         ]
+        return np.array([0, *kept], np.uint8)
 
 
 def _region(entry: str) -> tuple[str, Tissues]:

@@ -6,6 +6,10 @@ SEQUENCES = ("T1c", "T1", "T2", "FLAIR")
 """Those that we know, in the order of the shipped networks' input channels. Any other name is the user's own."""
 CONTRAST = "T1c"  # the one sequence that shows enhancing tumour
 PLAIN = "T1"  # the same contrast, before the agent is given
+SHOWING_OEDEMA = ("T2", "FLAIR")
+
+Missing = tuple[str, ...]
+"""The sequences that a scan lacks, in the order in which they are read."""
 
 
 def anchor_first(sequences: Iterable[str]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import re
 
 from bundles.core.errors import Refusal
+from bundles.core.sequences import CONTRAST, SHOWING_OEDEMA, Missing
 
 NECROSIS, OEDEMA, ENHANCING, CAVITY = "necrosis", "edema", "enhancing", "cavity"
 BACKGROUND = "background"
@@ -48,3 +49,11 @@ def rank(tissue: str) -> tuple[int, str]:
 
 def own_among(tissues: Tissues) -> Tissues:
     return tissues - set(KNOWN)
+
+
+def merged_without(missing: Missing) -> dict[str, str]:
+    """The tissues that cannot be told apart from another when these sequences are missing, each with that other."""
+    merged = {OEDEMA: BACKGROUND} if set(SHOWING_OEDEMA) <= set(missing) else {}
+    if CONTRAST in missing:  # the core then shows only in all the other sequences together
+        merged |= dict.fromkeys(CORE, OEDEMA) if len(missing) > 1 else {ENHANCING: NECROSIS}
+    return merged

@@ -25,6 +25,8 @@ class Exam:
     patient: str | None = None
     when: str | None = None
     held_out: bool = False
+    validates: bool = False
+    fold: int | None = None
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     brain_masks: list[Path] = field(default_factory=list)
@@ -49,6 +51,8 @@ def bind(exam: Exam, declaration: Declaration, wanted: Wanted) -> Case:
         declared_patient=exam.patient,
         when=exam.when,
         held_out=exam.held_out,
+        validates=exam.validates,
+        fold=exam.fold,
         warnings=tuple(exam.warnings),
         brain_masks=tuple(exam.brain_masks),
         notes=tuple(exam.notes),
@@ -59,10 +63,10 @@ def bind(exam: Exam, declaration: Declaration, wanted: Wanted) -> Case:
     except Refusal as refusal:
         return replace(case, problem=str(refusal))
     missing = [sequence for sequence in wanted.sequences if sequence not in found]
-    if wanted.lacks_too_many(missing):
+    if not found:
         return replace(case, problem=_lacking(exam, missing))
     case = replace(case, sources=tuple(found.values()), stack_size=stack_size)
-    return replace(case, missing=missing[0], problem=f"{_lacking(exam, missing)} {WITHOUT_IT}") if missing else case
+    return replace(case, missing=tuple(missing), problem=f"{_lacking(exam, missing)} {WITHOUT_IT}") if missing else case
 
 
 def _sources(exam: Exam, declaration: Declaration, wanted: Wanted) -> tuple[dict[str, tuple[Path, int | None]], int]:

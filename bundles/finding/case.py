@@ -1,14 +1,14 @@
 """A case: the files of one exam, before any is read."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from bundles.core.labels import LabelScheme
-from bundles.core.sequences import SEQUENCES
+from bundles.core.sequences import SEQUENCES, Missing
 from bundles.finding.patients import patient_in_id
 from bundles.formats.files import digest_of, file_digest
 from bundles.formats.images import Source, voxel_files
@@ -37,10 +37,12 @@ class Case:
     declared_patient: str | None = None
     when: str | None = None  # what orders it among its patient's visits, if its id does not
     held_out: bool = False  # the dataset lists it as a test case
+    validates: bool = False  # the dataset lists it for validation
+    fold: int | None = None  # the dataset's own
     problem: str | None = None  # why it cannot be read
     label_problem: str | None = None  # why its label cannot be, which matters only where one is needed
     warnings: tuple[str, ...] = ()
-    missing: str | None = None  # the one sequence that it lacks, where that is its only problem
+    missing: Missing = ()  # where their lack is its only problem
     brain_masks: tuple[Path, ...] = ()  # used only if the scans have their skulls
     notes: tuple[str, ...] = ()  # what was taken among several, and why
     root: Path | None = field(default=None, compare=False)  # the folder that the user gave
@@ -56,12 +58,13 @@ class Case:
 
     @property
     def sequences(self) -> tuple[str, ...]:
-        return tuple(name for name in self.wanted if name != self.missing)
+        return tuple(name for name in self.wanted if name not in self.missing)
 
-    def without(self, sequence: str) -> "Case":
-        """A complete case, as if it lacked one sequence."""
-        kept = tuple(source for name, source in zip(self.wanted, self.sources, strict=True) if name != sequence)
-        return replace(self, sources=kept, missing=sequence, problem=f"its {sequence} is withheld.")
+    def with_only(self, sequences: Container[str]) -> "Case":
+        """A complete case, as if it lacked its other sequences."""
+        kept = tuple(source for name, source in zip(self.wanted, self.sources, strict=True) if name in sequences)
+        missing = tuple(name for name in self.wanted if name not in sequences)
+        return replace(self, sources=kept, missing=missing, problem=f"its {' and '.join(missing)} are withheld.")
 
     @property
     def patient(self) -> str:

@@ -166,6 +166,6 @@ def checked_ids(cases: list[Case]) -> list[Case]:
         elif not can_name_a_file(case.id):
             rule = f"at most {MAX_ID_BYTES} bytes, with no slash, tab, line break or leading dot"
             rule += ', and on Windows none of < > : " | ? *' * quoting.IS_WINDOWS
-            case = replace(case, missing=None, problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
+            case = replace(case, missing=(), problem=f"its id {case.id!r} cannot name a file. Use {rule}.")
         checked.append(case)
     return checked

@@ -3,8 +3,10 @@
 import csv
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from bundles.finding.roles import NUMBERED_NAME
 from bundles.finding.series.exports import case_in_row, visits_under
 from bundles.finding.series.visit import Visit
 from bundles.finding.wanted import Wanted
-from bundles.formats.images import image_stem
+from bundles.formats.images import image_stem, read_header
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".yaml", ".yml")
 CASE, PATIENT, DICOM, BRAIN_MASK = "case", "patient", "dicom", "brain_mask"
@@ -81,21 +83,25 @@ def _roles(headings: list[str], wanted: Wanted) -> list[str | None]:
 
 
 def _csv_rows(text: str, wanted: Wanted) -> Iterator[Row]:
-    """The header is the first line that names the sequences, and it shows the delimiter."""
     lines = text.splitlines(keepends=True)
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if set(wanted.sequences) <= {_column_role(heading, wanted) for heading in headings}:
-                roles = _roles(headings, wanted)
-                reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
-                for cells in reader:
-                    place = f"line {start + 1 + reader.line_num}"
-                    if any(cell.strip() for cell in cells[len(roles) :]):
-                        raise Refusal(f"{place} has more cells than the header. Quote paths that hold {delimiter!r}.")
-                    if any(cell.strip() for cell in cells) and cells != headings:
-                        yield place, dict(zip(roles, cells, strict=False))
-                return
+    start, delimiter, headings = _header(lines, wanted)
+    roles = _roles(headings, wanted)
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+    for cells in reader:
+        place = f"line {start + 1 + reader.line_num}"
+        if any(cell.strip() for cell in cells[len(roles) :]):
+            raise Refusal(f"{place} has more cells than the header. Quote paths that hold {delimiter!r}.")
+        if any(cell.strip() for cell in cells) and cells != headings:
+            yield place, dict(zip(roles, cells, strict=False))
+
+
+def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
+    """The first line that names the cases and a sequence, or all sequences: its index, delimiter and headings."""
+    for (start, line), delimiter in product(enumerate(lines), ",;\t|"):
+        headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        roles = {_column_role(heading, wanted) for heading in headings}
+        if roles >= set(wanted.sequences) or (roles & {CASE, PATIENT} and roles & set(wanted.sequences)):
+            return start, delimiter, headings
     raise Refusal(f"no line names the columns. They are {_columns(wanted)}.")
 
 
@@ -160,11 +166,19 @@ def exams_in_datalist(path: Path, content: Any, wanted: Wanted) -> list[Exam]:
         entries = sections.get(section) or []
         for number, entry in enumerate(entries if isinstance(entries, list) else [entries], start=1):
             try:
-                exams.append(exam_in_entry(path.parent, entry, wanted))
+                exam, fold = exam_in_entry(path.parent, entry, wanted), _fold_in(entry)
             except Refusal as refusal:
                 raise Refusal(f"{path}: entry {number} of {section}: {refusal}") from None
-            exams[-1].held_out = held_out
+            exams.append(replace(exam, held_out=held_out, validates=section == "validation", fold=fold))
     return exams
+
+
+def _fold_in(entry: Any) -> int | None:
+    if not isinstance(entry, Mapping) or entry.get("fold") in (None, ""):
+        return None
+    if not (number := re.fullmatch(r"\s*(-?\d+)(\.0*)?\s*", str(entry["fold"]))):
+        raise Refusal(f"its fold is {entry['fold']!r}, but must be a whole number.")
+    return int(number[1])
 
 
 def _exams_by_id(path: Path, entries: Mapping[str, Any]) -> list[Exam]:
@@ -191,7 +205,7 @@ def exam_in_entry(base: Path, entry: Any, wanted: Wanted) -> Exam:
     stems = [image_stem(path) or path.stem for path in paths]
     names = [name for stem in stems if (name := parse_name(stem, wanted.sequences)) and name.role != LABEL]
     numbered = [match for match in map(NUMBERED_NAME.fullmatch, stems) if match]
-    if len(paths) == 1:
+    if len(paths) == 1 and not (names and _is_one_volume(paths[0])):
         case, roles = stems[0], [STACK]
     elif len(numbered) == len(paths) and len({name.role for name in names}) <= 1:
         case, roles = numbered[0][1], [match[2] for match in numbered]
@@ -207,6 +221,13 @@ def exam_in_entry(base: Path, entry: Any, wanted: Wanted) -> Exam:
     if label:
         exam.add(LABEL, [_located(base, str(label))])
     return exam
+
+
+def _is_one_volume(path: Path) -> bool:
+    """A file that cannot be read is refused later, with its case."""
+    with suppress(Refusal):
+        return read_header(path).channels == 1
+    return False
 
 
 def _located(base: Path, cell: str) -> Path:

@@ -21,9 +21,5 @@ class Wanted:
     def may_be_stack(self, channels: int) -> bool:
         return channels > 1 and channels in (len(SEQUENCES), len(self.sequences), len(self.order or ()))
 
-    def lacks_too_many(self, missing: Sequence[str]) -> bool:
-        """Weights can do without one sequence at most."""
-        return len(missing) > 1 or len(missing) == len(self.sequences)
-
 
 USUAL = Wanted()

@@ -16,10 +16,10 @@ from monai.networks import eval_mode
 from monai.transforms import Compose
 from torch.func import functional_call
 
-from bundles.core.errors import ConfigRefusal, Refusal
+from bundles.core.errors import ConfigRefusal, Refusal, about
 from bundles.core.grid import Volume
 from bundles.inference.sliding_window import BrainInferer, Network, with_flips
-from bundles.inference.votes import Vote, as_vote
+from bundles.inference.votes import LOW_CONFIDENCE, Vote, as_vote, confidence
 from bundles.models.weights import Weights, weights_on_cpu
 from bundles.preparing.coverage import coverage_warnings
 from bundles.runtime.devices import attention_for_any_shape, autocast
@@ -94,6 +94,9 @@ def predict(members: list[Member], item: Item) -> Item:
     """`item` has been through the first member's preprocessing. It gains "pred" and what that was made from."""
     case, scan, preprocessed = item["case"], item["scan"], item
     first, *others = members
+    with about(f"Case {case.id}"):
+        for weights in filter(None, (member.weights for member in members)):
+            weights.check_can_do_without(scan.missing)
     item, votes = first.probabilities(item)
     if others:
         total = item["pred"].numpy()
@@ -111,6 +114,14 @@ def predict(members: list[Member], item: Item) -> Item:
     seen = any(member.weights and member.weights.have_seen(case.patient, scan.fingerprint) for member in members)
     item = first.halves[1](item | {"votes": votes, "trained_on": seen, "probabilities": item["pred"].numpy()})
     return item | {"scan": item["scan"].warned(*coverage_warnings(item["scan"], tissues_in(item)))}
+
+
+def with_confidence(item: Item) -> Item:
+    """Adds "confidence", once every vote is in, and a warning if a mask that is not empty has little."""
+    agreement = confidence(item["votes"], item["regions"], item["scan"].missing)
+    is_low = agreement is not None and agreement < LOW_CONFIDENCE and tissues_in(item).data.any()
+    warnings = [f"the confidence is low ({agreement}), so the mask may be far off, or show no tumour at all"]
+    return item | {"confidence": agreement, "scan": item["scan"].warned(*warnings * bool(is_low))}
 
 
 def tissues_in(item: Item) -> Volume:

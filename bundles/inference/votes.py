@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bundles.core.regions import Regions
+from bundles.core.sequences import Missing
 
 CERTAIN = 255
+LOW_CONFIDENCE = 0.7
 
 Vote = np.ndarray
 """(R, X, Y, Z) probabilities of one flip or member, in 0..CERTAIN so that forty fit in memory."""
@@ -16,7 +18,7 @@ def as_vote(probabilities: np.ndarray) -> Vote:
     return np.rint(probabilities * CERTAIN).astype(np.uint8)
 
 
-def uncertainty(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> np.ndarray:
+def uncertainty(votes: Sequence[Vote], regions: Regions, missing: Missing = ()) -> np.ndarray:
     """(X, Y, Z): twice the votes' standard deviation, in the region where it is largest. 1 is an even, firm split."""
     spread = np.zeros(votes[0].shape[1:], np.float32)
     for region in _assessable(regions, missing):
@@ -26,7 +28,7 @@ def uncertainty(votes: Sequence[Vote], regions: Regions, missing: str | None = N
     return spread * np.float32(2 / CERTAIN)
 
 
-def confidence(votes: Sequence[Vote], regions: Regions, missing: str | None = None) -> float | None:
+def confidence(votes: Sequence[Vote], regions: Regions, missing: Missing = ()) -> float | None:
     """The Dice of the votes with each other, pooled over pairs and averaged over the regions that any vote found.
 
     Where none found anything it is 0, so that an empty mask is among the first to be reviewed.
@@ -41,5 +43,5 @@ def confidence(votes: Sequence[Vote], regions: Regions, missing: str | None = No
     return round(float(np.mean(agreements)), 3) if agreements else 0.0
 
 
-def _assessable(regions: Regions, missing: str | None) -> list[int]:
+def _assessable(regions: Regions, missing: Missing) -> list[int]:
     return [index for index, name in enumerate(regions) if name in (regions.assessable(missing) or regions)]

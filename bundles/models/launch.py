@@ -17,7 +17,13 @@ from bundles.models.fine_tuning import fine_tuning_settings
 from bundles.models.layout import CODE_ROOT, METADATA_FILE
 from bundles.models.scripts import scripts_digest
 from bundles.models.settings import checked_settings
-from bundles.models.slips import check_command_line, check_near_misses, check_not_sampling_by_dropout, check_run_id
+from bundles.models.slips import (
+    check_command_line,
+    check_near_misses,
+    check_not_sampling_by_dropout,
+    check_overlays,
+    check_run_id,
+)
 from bundles.runtime.devices import checked_device
 from bundles.runtime.memory import keep_freed_memory
 from bundles.runtime.processes import together
@@ -50,6 +56,7 @@ class Launch:
             _check_version(written_by)
         with exit_on_refusal() if workflow else nullcontext():
             check_not_sampling_by_dropout()
+            check_overlays(self.config)
             self.settings = self._checked(parser)
             if workflow:
                 check_run_id(self.config, workflow.run_id)

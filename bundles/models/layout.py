@@ -16,6 +16,7 @@ WEIGHTS_FILE, TRAINED_ON_FILE = Path("models/model.pt"), Path("models/trained_on
 PROVENANCE_FILE = Path("models/provenance.json")
 
 RECORD_FILE, SPLIT_FILE, BASELINE_FILE = Path("run.json"), Path("split.json"), Path("baseline.json")
+FOLDS_FILE = Path("splits_final.json")  # every fold, as nnU-Net takes them
 CHECKPOINT_FILE, PRETRAINED_FILE = Path("checkpoints/last.pt"), Path("pretrained.pt")
 TRAINING, PRETRAINING = "training", "pre-training"  # the kinds of run
 CONFIG_OF_KIND = {TRAINING: "train.json", PRETRAINING: "pretrain.json"}

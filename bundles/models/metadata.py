@@ -69,6 +69,9 @@ def metadata(train: Config, versions: Mapping[str, str], scores: Mapping[str, fl
     recipe, task = recipe_for(train["network_def"]), Task.of(train)
     sequences, regions = task.sequences, task.regions
     tissues = {str(value): name for value, name in regions.part_names.items()}
+    used = references(train)
+    dropout = train["sequence_dropout"] if "sequence_dropout" in used and sequences[1:] else 0
+    subsets = train["sequence_subsets"] if "sequence_subsets" in used and dropout else []
     patch = {"spatial_shape": train["roi_size"]}  # any size works, but onnx_export takes its default from here
     return {
         "schema": SCHEMA,
@@ -89,9 +92,8 @@ def metadata(train: Config, versions: Mapping[str, str], scores: Mapping[str, fl
         "references": [recipe.reference] if recipe else [],
         "bundle_id": train["launch"]["bundle_id"],
         "model_settings": weights_settings(train),
-        "sequence_dropout": train["sequence_dropout"]
-        if "sequence_dropout" in references(train) and sequences[1:]
-        else 0,
+        "sequence_dropout": dropout,
+        "sequence_subsets": [each for each in subsets if set(each) < set(sequences)],
         "network_data_format": {
             "inputs": {
                 "image": _tensor("magnitude", len(sequences), _numbered(sequences)) | {"modality": "MR"} | patch

@@ -13,7 +13,6 @@ from bundles.core.errors import Refusal, about
 from bundles.core.labels import scheme_named
 from bundles.core.regions import Regions
 from bundles.finding.names import parse_sequences
-from bundles.finding.split import FOLDS
 from bundles.preparing.hardships import HARDSHIPS
 
 
@@ -41,7 +40,7 @@ Side = Annotated[int, Field(strict=True, ge=16, le=512)]
 UserPath = Annotated[Path, BeforeValidator(_path)]
 SchemeName = Annotated[str, BeforeValidator(lambda name: scheme_named(name).name)]
 
-PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights")
+PATH_SETTINGS = ("dataset_dir", "output_dir", "cache_dir", "init_weights", "splits")
 FLAGS = (
     *("check_swaps", "allow_missing", "tta", "report", "probabilities", "centre_heat"),
     *("amp", "compile", "squared_dice", "use_muon", "decay_vectors"),
@@ -55,7 +54,7 @@ SETTINGS: dict[str, Any] = {
     "val_interval": Annotated[Count | None, BeforeValidator(_none_by_name)],
     **dict.fromkeys(("window_size", "bottleneck_depth"), Count),
     **dict.fromkeys(("weight_decay", "max_grad_norm", "min_part_ml", "noise_sigma", "deep_supervision"), Amount),
-    **dict.fromkeys(("lesion_weight", "volume_weight"), Amount),
+    **dict.fromkeys(("lesion_weight", "volume_weight", "et_logit_per_mm"), Amount),
     **dict.fromkeys(("dropout", "drop_path", "skip_dropout", "skip_noise", "min_part_probability"), Rate),
     **dict.fromkeys(("tumour_share", "augment_share", "cavity_share", "sequence_dropout"), Share),
     "sequences": Annotated[tuple[str, ...], BeforeValidator(parse_sequences)],
@@ -74,7 +73,7 @@ SETTINGS: dict[str, Any] = {
     "layer": str,
     "hardship": Annotated[Literal[*HARDSHIPS] | None, BeforeValidator(_none_by_name)],
     "deep_rate": Annotated[float, Field(gt=0, le=1)],
-    "fold": Annotated[int, Field(strict=True, ge=0, lt=FOLDS)] | Literal["all"],
+    "fold": Whole | Literal["all"],
     "seed": Annotated[int, Field(strict=True, ge=0, lt=2**32)],
     "imagenet_weights": Annotated[str | None, BeforeValidator(_none_by_name)],
     "learning_rate": Annotated[float, Field(gt=0, allow_inf_nan=False)],
@@ -83,6 +82,11 @@ SETTINGS: dict[str, Any] = {
     "num_workers": Whole | None,
     "mask_ratio": Annotated[float, Field(gt=0, lt=1)],
 }
+ZOO_SETTINGS = {
+    "data_list_file_path": "Give the datalist as --dataset_dir. Its paths are relative to its own folder.",
+    "ckpt_dir": "The weights and checkpoints go into --output_dir.",
+}
+"""Settings that the zoo's bundles have, and what takes their place here."""
 
 
 @cache
@@ -116,4 +120,4 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str]) -> None:
         if name not in choices:
             nearest = difflib.get_close_matches(name, choices, n=1)
             hint = f"Did you mean --{nearest[0]}?" if nearest else "The settings are at the top of the config."
-            raise Refusal(f"--{name} is not a setting of this command. {hint}")
+            raise Refusal(f"--{name} is not a setting of this command. {ZOO_SETTINGS.get(name, hint)}")

@@ -12,7 +12,7 @@ from monai.bundle import ConfigParser
 from bundles.core.errors import Refusal
 from bundles.models.callers import callers_in
 from bundles.models.config import Config, is_literal, references, target_of
-from bundles.models.settings import SETTINGS, refuse_unknown
+from bundles.models.settings import SETTINGS, ZOO_SETTINGS, refuse_unknown
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ RUN_OPTIONS = (
     "workflow_type",
 )
 TRACKING_IDS = ("tracking", "tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0")
+INFERENCE_OVERLAYS = {"evaluating": "evaluate.json", "explaining": "explain.json"}
 NEAR_MISS = 0.8  # likeness of two names
 
 
@@ -36,6 +37,17 @@ def check_run_id(config: Config, run_id: str) -> None:
     if isinstance(part, dict) and (not target_of(part) or target_of(part).startswith(("bundles.", "shared_networks."))):
         names = [name for name, value in config.items() if value == "@run"]
         raise Refusal(f"{run_id} is a part of the config, and runs nothing. Did you mean `run {names[-1]}`?")
+
+
+def check_overlays(config: Config) -> None:
+    """Refuses an overlay of inference.json on a training config, which is how zoo bundles evaluate. Here it trains."""
+    for run_id, overlay in INFERENCE_OVERLAYS.items():
+        if "train" in config and config.get(run_id) == "@run":
+            raise Refusal(
+                f"{overlay} lies over inference.json, and over a training config it would start a training. Run: "
+                f"python -m monai.bundle run {run_id} --config_file \"['configs/inference.json','configs/{overlay}']\" "
+                "--dataset_dir DATA --output_dir OUT"
+            )
 
 
 def check_not_sampling_by_dropout() -> None:
@@ -51,7 +63,8 @@ def check_near_misses(config: Config) -> None:
     """An entry that nothing uses is harmless, unless it was meant to be a setting."""
     used = references(config)
     for name in config.keys() - used - SETTINGS.keys():
-        if is_literal(config[name]) and difflib.get_close_matches(name, used & SETTINGS.keys(), cutoff=NEAR_MISS):
+        is_near = name in ZOO_SETTINGS or difflib.get_close_matches(name, used & SETTINGS.keys(), cutoff=NEAR_MISS)
+        if is_literal(config[name]) and is_near:
             refuse_unknown([name], used)
 
 

@@ -25,6 +25,7 @@ from bundles.models.task import Task
 from bundles.models.templates.parts import (
     DATA_DEFAULTS,
     MACHINE_DEFAULTS,
+    SPLIT_DEFAULTS,
     START_DEFAULTS,
     TASK_DEFAULTS,
     TRACKING_DEFAULTS,
@@ -33,13 +34,13 @@ from bundles.models.templates.parts import (
 CALLERS_STEPS = ("CheckpointLoader", "MLFlowHandler", "bundles.join_processes")  # added by Label, tracking or torchrun
 OF_THE_COMMAND = ("launch", "reader", "bundle_root", "device", "tta")  # inference.json has its own
 # A run may resume on another machine, with its data in another place.
-MAY_CHANGE = ("launch", "bundle_root", "dataset_dir", "output_dir", "check_swaps", *MACHINE_DEFAULTS)
+MAY_CHANGE = ("launch", "bundle_root", "dataset_dir", "output_dir", "splits", "check_swaps", *MACHINE_DEFAULTS)
 
 
 def portable(config: Config) -> Config:
     """Without what belongs to one command on one machine: places, the device, and its caller's additions."""
     stored = _without_callers(config) | TRACKING_DEFAULTS
-    defaults = DATA_DEFAULTS | MACHINE_DEFAULTS | START_DEFAULTS
+    defaults = DATA_DEFAULTS | SPLIT_DEFAULTS | MACHINE_DEFAULTS | START_DEFAULTS
     stored |= {name: value for name, value in defaults.items() if name in stored}
     # A public collection's numbering belongs to that dataset. Any other is the lab's, and will come again.
     if config.get("labels") and (config["labels"] not in SCHEMES or Task.of(config).regions != REGIONS):

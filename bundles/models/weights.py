@@ -11,10 +11,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from bundles.core.errors import Refusal
+from bundles.core.sequences import Missing
 from bundles.formats.files import file_digest, write_bytes
 from bundles.models.launch import Launch
 from bundles.models.layout import WEIGHTS_FILE
 from bundles.models.provenance import read_trained_on, training_marks
+from bundles.models.task import Task
 
 PRETRAINED_KEY = "pretrained_without_head"
 WRAPPER_KEYS = (PRETRAINED_KEY, "network", "model", "state_dict")
@@ -106,6 +108,18 @@ class Weights:
                 raise Refusal(f"{name} is {given}, but the weights in {root} need {trained}. Leave it as it is.")
         load_strictly(self.network, load_tensors(path), path)
         self.sha256, self._trained_on = file_digest(path), read_trained_on(root)
+
+    def check_can_do_without(self, missing: Missing) -> None:
+        """Any one sequence may be missing, and more if what is left holds one of the bundle's `sequence_subsets`."""
+        if len(missing) < 2:
+            return
+        task, subsets = Task.of(self.launch.config), self.launch.metadata.get("sequence_subsets", [])
+        present = set(task.sequences) - set(missing)
+        if not (any(present >= set(subset) for subset in subsets) and task.regions.assessable(missing)):
+            enough = [" with ".join(subset) for subset in subsets] + [f"any {len(task.sequences) - 1} sequences"]
+            raise Refusal(
+                f"it has no {' or '.join(missing)}, and {self.launch.bundle_id} needs {', or '.join(enough)}."
+            )
 
     def have_seen(self, patient: str, fingerprint: str) -> bool:
         return bool(training_marks(patient, fingerprint) & self._trained_on)

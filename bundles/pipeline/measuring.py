@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from bundles.core.errors import Refusal, about, working_on
 from bundles.core.labels import scheme_for
+from bundles.core.sequences import Missing
 from bundles.finding.case import Case
 from bundles.finding.label_files import find_masks
 from bundles.finding.sharing import shareable
@@ -64,7 +65,7 @@ def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanRe
         return
     with about(f"Case {mask.id}"):
         label = read_label_map(mask, reader.labels, reader.regions, is_prediction=True, setting="labels")
-    missing = label.stamp.missing if label.stamp else None
+    missing = label.stamp.missing if label.stamp else ()
     scan = _read(case, reader, missing) if case else None
     with about(f"Case {mask.id}"), about(mask.label):
         label = _checked(label, scan, reader.check_swaps)
@@ -93,13 +94,10 @@ def _copy_in(folder: OutputFolder, mask: Case, case: Case | None, reader: ScanRe
     save_result(folder, result, pictures_of if scan else None)
 
 
-def _read(case: Case, reader: ScanReader, missing: str | None) -> Scan:
-    """The mask needs no sequence, so a case may lack one."""
+def _read(case: Case, reader: ScanReader, missing: Missing) -> Scan:
+    """The mask needs no sequence, so a case may lack some. Only those that the mask was made without are warned of."""
     scan = replace(reader, allow_missing=True).read(case)
-    return replace(
-        scan,
-        warnings=tuple(text for text in scan.warnings if missing or not text.startswith(f"{scan.missing} is missing")),
-    )
+    return replace(scan, warnings=scan.warnings[1:]) if scan.missing and not missing else scan
 
 
 def _checked(label: LabelMap, scan: Scan | None, check_swaps: bool) -> LabelMap:

@@ -15,9 +15,8 @@ from bundles.core.regions import Regions
 from bundles.finding.case import Case
 from bundles.finding.sharing import shareable
 from bundles.formats.files import digest_of, given_or_timestamped
-from bundles.inference.ensemble import tissues_in
+from bundles.inference.ensemble import tissues_in, with_confidence
 from bundles.inference.evaluator import CaseEvaluator
-from bundles.inference.votes import confidence
 from bundles.models.config import MODEL_PARTS, target_of
 from bundles.pipeline.countdown import Countdown
 from bundles.preparing.label_maps import LabelMap, read_label_map
@@ -102,7 +101,7 @@ class ResultWriter:
         item: Item = engine.state.output
         self._wait()  # so that cases cannot pile up in memory, and a full disk stops the run
         if "pred" in item:
-            self._saving = self._saver.submit(self._save, self._result_of(item))
+            self._saving = self._saver.submit(self._save, self._result_of(with_confidence(item)))
         elif "refusal" in item:
             self._save_refusal(item["case"], item["refusal"])
         elif "skipped" in item:
@@ -124,7 +123,7 @@ class ResultWriter:
             missing=scan.missing,
             warnings=[shareable(warning, item["case"]) for warning in scan.warnings],
             trained_on=item["trained_on"],
-            confidence=confidence(item["votes"], item["regions"], scan.missing),
+            confidence=item["confidence"],
             maps=item.get("maps", {}) | (_probability_maps(item) if self.probabilities else {}),
             reference=reference,
             regions=self._regions,

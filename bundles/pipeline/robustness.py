@@ -18,6 +18,7 @@ from bundles.models.levels import levels_of
 from bundles.models.task import Task
 from bundles.pipeline.members import open_ensemble
 from bundles.preparing.hardships import HARDSHIPS
+from bundles.preparing.resections import cavity_for
 from bundles.results.folder import OutputFolder
 
 PLAIN, FLAT = "plain", "flat_deepest_level"
@@ -26,10 +27,14 @@ TITLES = {
     **{name: title for name, (title, _) in HARDSHIPS.items()},
     FLAT: "Deepest level flattened",
 }
+RESECTED = ("cavity", "fresh_cavity", "remnant")
+RELABELLED = ("mirrored", "nodules", *RESECTED)  # their masks are meant to differ from the plain one
+MOST_OF_CAVITY = 0.1  # that may be called core
+KEPT_FROM = 0.25  # of a nodule or a remnant that must be found
 NEAR_MM = 5  # tumour found this near the reference is not counted as false
 COLUMNS = (
     *("condition", "cases", "dice", *(f"dice_{region.lower()}" for region in REGIONS), "dice_with_plain"),
-    *("wt_change", "et_change", "worst_false_ml", "nodules_kept"),
+    *("wt_change", "et_change", "worst_false_ml", "nodules_kept", "cavities_called_core", "remnants_kept"),
 )
 
 
@@ -63,11 +68,13 @@ def _compared(altered: OutputFolder, plain: OutputFolder, name: str) -> Iterator
         true, true_before = (reference.tumour.on(found.grid) for reference in references if reference)
         row = {"worst_false_ml": _false_millilitres(found, true)}
         if name == "nodules":
-            row["nodules_kept"] = _share_kept(found.data, (true > 0) & (true_before == 0))
-        if name != "mirrored":
+            row["nodules_kept"] = _share_kept(REGIONS.mask("ET", found.data), (true > 0) & (true_before == 0))
+        if name in RESECTED:
+            row |= _after_resection(REGIONS.mask("TC", found.data), true, true_before)
+        elif name != "mirrored":
             dice = {f"dice_{region.lower()}": each["dice"] for region, each in record.scores.by_region.items()}
             row |= dice | {"dice": float(np.mean(list(dice.values())))}
-        if name not in (PLAIN, "mirrored", "nodules"):
+        if name not in (PLAIN, *RELABELLED):
             row |= _changes(found.data, found_before.data)
         yield row
 
@@ -90,9 +97,14 @@ def _false_millilitres(found: Volume, true: np.ndarray) -> float:
     return float(false.sum() * found.grid.voxel_mm3 / 1000)
 
 
+def _after_resection(core: np.ndarray, true: np.ndarray, true_before: np.ndarray) -> dict[str, float]:
+    cavity, remnant = cavity_for(true_before) & (true == 0), REGIONS.mask("TC", true)
+    return {
+        "cavities_called_core": float(core[cavity].mean() > MOST_OF_CAVITY) if cavity.any() else np.nan,
+        "remnants_kept": float(core[remnant].mean() >= KEPT_FROM) if remnant.any() else np.nan,
+    }
+
+
 def _share_kept(found: np.ndarray, added: np.ndarray) -> float:
-    """A nodule is kept if at least a quarter of it is called enhancing."""
     parts, count = components(added)
-    return (
-        float(np.mean(ndimage.mean(REGIONS.mask("ET", found), parts, range(1, count + 1)) >= 0.25)) if count else np.nan
-    )
+    return float(np.mean(ndimage.mean(found, parts, range(1, count + 1)) >= KEPT_FROM)) if count else np.nan

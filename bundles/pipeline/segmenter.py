@@ -14,8 +14,7 @@ from bundles.finding.binding import Exam, bind
 from bundles.finding.case import Case
 from bundles.finding.declarations import Declaration
 from bundles.finding.wanted import Wanted
-from bundles.inference.ensemble import predict, tissues_in
-from bundles.inference.votes import confidence
+from bundles.inference.ensemble import predict, tissues_in, with_confidence
 from bundles.models.bundle import BundleNames
 from bundles.pipeline.members import open_ensemble
 from bundles.preparing.reader import ScanReader
@@ -49,7 +48,7 @@ class Segmenter:
     def __call__(self, scan: ScanFiles) -> Segmentation:
         case = only_case(scan, self._evaluator.loader.dataset.reader)
         with working_on(case.id):
-            item = predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case))
+            item = with_confidence(predict(self._evaluator.members, self._evaluator.loader.dataset.item_of(case)))
         read, tissues, regions = item["scan"], tissues_in(item), item["regions"]
         measured = millilitres(tissues, regions, read.missing)
         return Segmentation(
@@ -57,7 +56,7 @@ class Segmenter:
             tissues.grid.affine,
             {region: measured[column_of(region)] for region in regions},
             len(separate_lesions(tissues, regions)),
-            confidence(item["votes"], regions, read.missing),
+            item["confidence"],
             read.warnings,
         )
 

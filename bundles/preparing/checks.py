@@ -6,7 +6,6 @@ from itertools import combinations
 import numpy as np
 
 from bundles.core.errors import Refusal
-from bundles.core.grid import Grid
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
 from bundles.preparing.agreement import agreement, halved, interior
 from bundles.preparing.enhancement import enhancement
@@ -38,8 +37,8 @@ def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarr
     return out_of_line, warnings
 
 
-def describe_slices(grids: Mapping[str, Grid]) -> list[str]:
-    thick = [f"{name} {mm:.2g} mm" for name, grid in grids.items() if (mm := grid.spacing.max()) >= THICK_SLICE_MM]
+def describe_slices(slice_mm: Mapping[str, float]) -> list[str]:
+    thick = [f"{name} {mm:.2g} mm" for name, mm in slice_mm.items() if mm >= THICK_SLICE_MM]
     effect = "volumes may be off by a third, and small lesions missed"
     return [f"slices are thick ({', '.join(thick)}): {effect}"] if thick else []
 

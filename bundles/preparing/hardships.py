@@ -38,7 +38,8 @@ def thick(millimetres: float, axes: Sequence[int], scan: Scan) -> Scan:
         return np.stack([np.moveaxis(np.moveaxis(part, axis, -1) @ matrix, -1, axis) for part, axis, matrix in parts])
 
     brain = sliced(scan.brain) > 0.3
-    return replace(scan, image=sliced(scan.image) * brain, brain=brain)
+    slice_mm = {name: max(own, millimetres) for name, own in scan.slice_mm.items()}
+    return replace(scan, image=sliced(scan.image) * brain, brain=brain, slice_mm=slice_mm)
 
 
 def weak_enhancement(scan: Scan) -> Scan:
@@ -118,7 +119,7 @@ def resected(scan: Scan, is_fresh: bool = False, leaves_remnant: bool = False) -
 
 def _medians(scan: Scan) -> list[float]:
     if scan.missing:
-        raise Refusal(f"this hardship needs all four sequences, and {scan.missing} is missing.")
+        raise Refusal(f"this hardship needs all four sequences, and the scan has no {' or '.join(scan.missing)}.")
     return [float(np.median(channel[brain])) for channel, brain in zip(scan.image, scan.brain, strict=True)]
 
 

@@ -12,16 +12,16 @@ from scipy import ndimage
 from bundles.core.errors import Refusal, about
 from bundles.core.grid import Grid, Volume
 from bundles.core.regions import REGIONS, Regions
-from bundles.core.sequences import CONTRAST
+from bundles.core.sequences import Missing
 from bundles.finding.case import Case
 from bundles.formats.images import read_image
+from bundles.formats.stamp import stamped_slice_mm
 from bundles.preparing.checks import check_sequences, compare_placement, describe_slices
 from bundles.preparing.foreground import MAX_BRAIN_MM, Foreground, find_foreground, not_finite_in_brain
 from bundles.preparing.label_placement import placed_label
 from bundles.preparing.preparation import Preparation, prepare
 from bundles.preparing.scan import Scan
 
-NO_CONTRAST = f"{CONTRAST} is missing, so enhancing tumour is not assessable and the whole core is labelled necrosis"
 SHOWN_MARGIN_MM = 5  # around the brain in the report. It reaches the skull, and nothing of the face
 
 
@@ -40,32 +40,51 @@ def read_scan(
         if case.problem and not (allow_missing and case.missing):
             raise Refusal(case.problem)
         files = {name: f"{name} ({source})" for name, (source, _) in zip(case.sequences, case.sources, strict=True)}
-        volumes, warnings = _read_sequences(case, allow_missing)
+        volumes, slice_mm, warnings = _read_sequences(case, allow_missing)
         foregrounds = {}
         for name, volume in volumes.items():
             with about(files[name]):
                 foregrounds[name] = find_foreground(volume)
-        scan = replace(_assemble(case, volumes, foregrounds, files, keep_in), sequences=case.wanted)
-        grids = {name: volume.grid for name, volume in volumes.items()}
+        scan = replace(_assemble(case, volumes, foregrounds, files, keep_in), sequences=case.wanted, slice_mm=slice_mm)
         del volumes, volume, foregrounds  # they are larger than the scan, and the checks take more
-        shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(grids)}
+        shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(slice_mm)}
         warnings += check_sequences(shown, files, check_swaps, case.contrast_in_doubt)
-        warnings += describe_slices(grids)
+        warnings += describe_slices(slice_mm)
         scan = replace(scan, warnings=(*case.warnings, *warnings, *scan.warnings), notes=(*case.notes, *scan.notes))
-        if missing := next((name for name in case.wanted if name not in grids), None):
-            image, brain = (np.insert(part, case.wanted.index(missing), 0, axis=0) for part in (scan.image, scan.brain))
-            note = NO_CONTRAST if missing == CONTRAST and "ET" in (regions or REGIONS) else f"{missing} is missing"
-            scan = replace(scan, image=image, brain=brain, missing=missing, warnings=(note, *scan.warnings))
+        if missing := tuple(name for name in case.wanted if name not in slice_mm):
+            scan = _with_blanks(scan, missing, regions or REGIONS)
         if with_label:
             label = placed_label(case, labels, regions, scan, check_swaps)
             scan = replace(scan, label=label).warned(*label.warnings)
     return scan
 
 
-def _read_sequences(case: Case, allow_missing: bool) -> tuple[dict[str, Volume], list[str]]:
+def _with_blanks(scan: Scan, missing: Missing, regions: Regions) -> Scan:
+    """Adds an empty channel for each missing sequence, and a warning that says what is lost."""
+    present = [name not in missing for name in scan.sequences]
+    image, brain = (np.zeros((len(present), *part.shape[1:]), part.dtype) for part in (scan.image, scan.brain))
+    image[present], brain[present] = scan.image, scan.brain
+    warnings = (describe_missing(missing, regions), *scan.warnings)
+    return replace(scan, image=image, brain=brain, missing=missing, warnings=warnings)
+
+
+def describe_missing(missing: Missing, regions: Regions) -> str:
+    said = f"{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing"
+    if not (lost := [name for name in regions if name not in regions.assessable(missing)]):
+        return said
+    names = regions.part_names
+    merged = [
+        f"{names[own]} is labelled {names[value]}" if value else f"{names[own]} is left out"
+        for own, value in enumerate(regions.values_without(missing).tolist())
+        if own != value
+    ]
+    return ", and ".join([f"{said}, so {' and '.join(lost)} cannot be assessed", *merged])
+
+
+def _read_sequences(case: Case, allow_missing: bool) -> tuple[dict[str, Volume], dict[str, float], list[str]]:
+    """The sequences that are there, how thick their slices were, and the files' warnings."""
     read = lru_cache(maxsize=1)(read_image)  # a 4D file is read once
-    volumes, warnings = {}, []
-    may_be_blank = allow_missing and not case.missing and len(case.sources) > 1  # archives often fill a gap with zeros
+    volumes, slice_mm, warnings = {}, {}, []
     for name, (source, index) in zip(case.sequences, case.sources, strict=True):
         image = read(source)
         channels, expected = image.data.shape[3], 1 if index is None else case.stack_size
@@ -74,12 +93,14 @@ def _read_sequences(case: Case, allow_missing: bool) -> tuple[dict[str, Volume],
                 f"{source} holds {channels} volume(s), not {expected}. "
                 f"Give a folder with one file for each of {', '.join(case.wanted)}, or one 4D file with all of them."
             )
-        if may_be_blank and not image.data[..., index or 0].any():
-            may_be_blank = False
+        if allow_missing and not image.data[..., index or 0].any():  # archives often fill a gap with zeros
             continue
+        slice_mm[name] = max(float(image.grid.spacing.max()), stamped_slice_mm(image.description, index or 0))
         volumes[name] = Volume(image.data[..., index or 0], image.grid)
         warnings += [f"{source.name}: {warning}" for warning in image.warnings]
-    return volumes, list(dict.fromkeys(warnings))
+    if not volumes:
+        raise Refusal("all its sequences hold only zeros. Export or convert them again.")
+    return volumes, slice_mm, list(dict.fromkeys(warnings))
 
 
 def _assemble(

@@ -13,7 +13,7 @@ from bundles.core.tissues import CAVITY
 from bundles.formats import nifti
 from bundles.formats.files import write_bytes
 from bundles.formats.images import IMAGE_SUFFIXES, image_stem
-from bundles.formats.stamp import Stamp, voxel_checksum
+from bundles.formats.stamp import Stamp, sequence_stamp, voxel_checksum
 from bundles.preparing.label_maps import LabelMap
 from bundles.preparing.scan import Scan
 
@@ -37,7 +37,7 @@ def sequences_on(scan: Scan, grid: Grid) -> dict[str, np.ndarray]:
     return {
         name: storable(Volume(channel, scan.grid).on(grid, outside=np.nan))
         for name, channel in channels
-        if name != scan.missing
+        if name not in scan.missing
     }
 
 
@@ -55,7 +55,10 @@ def _with_its_cavity(label: LabelMap) -> Regions:
 
 def write_ready(case: str, scan: Scan, folder: Path) -> None:
     grid = padded_grid(scan)
-    files = {name: nifti.compressed(Volume(data, grid)) for name, data in sequences_on(scan, grid).items()}
+    files = {
+        name: nifti.compressed(Volume(data, grid), sequence_stamp(scan.slice_mm[name]))
+        for name, data in sequences_on(scan, grid).items()
+    }
     if scan.label:
         files["seg"] = nifti.compressed(*stamped_label(scan.label, _with_its_cavity(scan.label), grid))
     write_unless_different(case, {folder / case / f"{case}_{name}.nii.gz": content for name, content in files.items()})

@@ -1,11 +1,12 @@
 """A case that has been read and checked, on the working grid: near-RAS axes, 1 mm, cropped to the brain."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bundles.core.grid import Grid, Volume
-from bundles.core.sequences import SEQUENCES
+from bundles.core.sequences import SEQUENCES, Missing
 from bundles.preparing.label_maps import LabelMap
 
 
@@ -18,7 +19,8 @@ class Scan:
     label: LabelMap | None
     warnings: tuple[str, ...]
     fingerprint: str
-    missing: str | None = None
+    missing: Missing = ()
+    slice_mm: Mapping[str, float] = field(default_factory=dict)  # as each sequence that is there was scanned
     notes: tuple[str, ...] = ()  # which series were chosen, and how they were prepared
     placements: tuple[tuple[Grid, np.ndarray], ...] = ()  # each sequence's own grid, and the matrix that moved it
     surroundings: Volume | None = None  # where we stripped the skull: the anchor, in the brain and a thin margin
@@ -31,7 +33,7 @@ class Scan:
         return Volume(np.logical_or.reduce(self.brain), self.grid)
 
     def has(self, *sequences: str) -> bool:
-        return all(name in self.sequences and name != self.missing for name in sequences)
+        return all(name in self.sequences and name not in self.missing for name in sequences)
 
     def warned(self, *warnings: str) -> "Scan":
         return replace(self, warnings=(*self.warnings, *warnings))

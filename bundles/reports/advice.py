@@ -1,8 +1,9 @@
 """What each warning means for the numbers, and what to do about it. The page matches these against a warning's text."""
 
 ADVICE = {
-    "T1c is missing, so": "There is no ET volume or diameter, and TC is often far too small. Add the T1c if you can.",
-    r"^(?!T1c is missing, so)\w+ is missing": "The mask is less accurate. Check its edges, or add the sequence.",
+    "missing, so": "Those volumes are blank, and the others less accurate. Add what is missing if you can.",
+    r"(is|are) missing$": "The mask is less accurate. Check its edges, or add what is missing.",
+    "confidence is low": "Look at the whole mask and its uncertainty map before you use any of its numbers.",
     "T1 and T1c may be swapped": "ET would be near zero. If vessels are bright in the T1, swap the files.",
     "T2 and FLAIR may be swapped": "WT may be far off. If the ventricles are bright in the FLAIR, swap the files.",
     "no more contrast than": "ET may be zero in error. Look for bright vessels in the T1c alone, or find that series.",

@@ -48,7 +48,7 @@ class View:
 
         images = zip(scan.sequences, scan.image, scan.brain, strict=True)
         sequences = {
-            name: shown(_windowed(image, brain, brain)) for name, image, brain in images if name != scan.missing
+            name: shown(_windowed(image, brain, brain)) for name, image, brain in images if name not in scan.missing
         }
         if scan.surroundings:
             head, brain = scan.surroundings.data, scan.whole_brain.on(ras)

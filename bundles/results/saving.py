@@ -10,7 +10,7 @@ import numpy as np
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
 from bundles.core.regions import REGIONS, Regions
-from bundles.core.sequences import CONTRAST
+from bundles.core.sequences import Missing
 from bundles.finding.case import Case
 from bundles.formats.dicom.series import DicomSeries
 from bundles.formats.files import digest_of, write_bytes
@@ -37,7 +37,7 @@ class CaseResult:
     scheme: str  # how to number the mask
     weights: str
     made_from: dict[str, str]
-    missing: str | None = None
+    missing: Missing = ()
     warnings: Sequence[str] = ()
     trained_on: bool = False
     confidence: float | None = None
@@ -113,11 +113,11 @@ def _with_views(
 ) -> tuple[MaskFacts, dict[Path, bytes]]:
     """Measures the mask, and makes the files that show it."""
     case, scan, files = result.case, result.scan, {}
-    grids = [grid for grid, _ in scan.placements] if scan else [result.tissues.grid]
+    thicknesses = scan.slice_mm.values() if scan else result.tissues.grid.spacing
     mask = replace(
         mask,
         midline=find_midline(scan.whole_brain) if scan else mask.midline,
-        slice_mm=round(float(max(grid.spacing.max() for grid in grids)), 2),
+        slice_mm=round(float(max(thicknesses)), 2),
         patient=digest_of(case.patient),
         when=case.when,
     )
@@ -142,7 +142,7 @@ def _with_seg(mask: MaskFacts, result: CaseResult) -> tuple[MaskFacts, bytes | N
     from bundles.formats.dicom.seg_writing import encoded_seg
 
     try:
-        seg = encoded_seg(result.tissues, result.regions, series, mask.origin.missing != CONTRAST, mask.edited)
+        seg = encoded_seg(result.tissues, result.regions, series, mask.origin.missing, mask.edited)
     except Refusal as refusal:
         warnings = dict.fromkeys([*mask.warnings, f"there is no DICOM SEG, because {refusal}"])
         return replace(mask, warnings=list(warnings)), None

@@ -60,7 +60,11 @@ def lesion_rows(record: Record) -> list[dict[str, Any]]:
 def volume_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
     return [
         {"case": record.case, **dict.fromkeys(MEASURED_COLUMNS), **mask.measured}
-        | {"warnings": "; ".join(record.warnings), "missing": mask.origin.missing, "confidence": mask.confidence}
+        | {
+            "warnings": "; ".join(record.warnings),
+            "missing": "+".join(mask.origin.missing),
+            "confidence": mask.confidence,
+        }
         for record in records
         if (mask := record.mask)
     ]

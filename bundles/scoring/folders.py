@@ -53,7 +53,7 @@ def score_folders(
         except Refusal as refusal:
             scored.refusals.append(str(refusal))
         if reference and prediction:
-            trained_on, missing = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, None)
+            trained_on, missing = (stamp.trained_on, stamp.missing) if (stamp := prediction.stamp) else (False, ())
             assessed = prediction.shown.assessable(missing)
             scored.scores.append(CaseScores.of(case.id, prediction.whole, reference, trained_on, assessed))
             scored.numberings.append(prediction.numbering)

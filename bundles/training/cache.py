@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from monai.data import MetaTensor
 from monai.transforms import Compose
 from tqdm import tqdm
@@ -74,16 +75,23 @@ class CaseCache:
 
     def _try(self, case: Case, folder: Path, definition: str) -> CachedCase | str:
         stem = folder / digest_of([definition, PARTS, case.scans_digest(), self.with_label and case.label_digest()])
-        if not all(stem.with_suffix(suffix).exists() for suffix in (".json", *(f".{part}.npy" for part in PARTS))):
-            try:
-                with working_on(case.id):
-                    _store(stem, self._preprocessed(case, folder))
-            except ConfigRefusal:
-                raise
-            except Refusal as refusal:
-                return str(refusal)
+        try:
+            with working_on(case.id):
+                self._store_once(stem, case)
+        except ConfigRefusal:
+            raise
+        except Refusal as refusal:
+            return str(refusal)
         notes = read_json(stem.with_suffix(".json"))
         return CachedCase(case, stem, notes["fingerprint"], tuple(notes["warnings"]), tuple(notes["present"]))
+
+    def _store_once(self, stem: Path, case: Case) -> None:
+        """Jobs that share the cache wait for each other, and so never replace a file that another is reading."""
+        files = [stem.with_suffix(suffix) for suffix in (".json", *(f".{part}.npy" for part in PARTS))]
+        if not all(map(Path.exists, files)):
+            with FileLock(stem.with_suffix(".lock")):
+                if not all(map(Path.exists, files)):
+                    _store(stem, self._preprocessed(case, stem.parent))
 
     def _preprocessed(self, case: Case, folder: Path) -> Any:
         scan = replace(self.reader, keep_in=folder).read(case, self.with_label)

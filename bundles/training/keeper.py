@@ -1,9 +1,11 @@
 """Opens a run's folder before the first step, and closes it after the last."""
 
 import logging
+import math
 import shutil
 import textwrap
 from abc import ABC, abstractmethod
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,13 +14,14 @@ from ignite.engine import Events
 
 from bundles.core.errors import Refusal
 from bundles.core.regions import REGIONS
-from bundles.finding.case import LazyCases
+from bundles.finding.case import Case, LazyCases
 from bundles.finding.patients import describe_grouping
 from bundles.finding.split import Split, with_twins_joined
 from bundles.formats.files import PARTIAL_PATTERN, read_json, write_bytes, write_json
 from bundles.formats.quoting import quoted
 from bundles.models.config import references
-from bundles.models.layout import LOGGING_FILE, SPLIT_FILE, TRAINING
+from bundles.models.fine_tuning import starts_from_segmenter
+from bundles.models.layout import FOLDS_FILE, LOGGING_FILE, SPLIT_FILE, TRAINING
 from bundles.models.scripts import script_files
 from bundles.models.templates.standard import LOGGING
 from bundles.runtime.processes import on_first_process, process_count, rank
@@ -28,6 +31,9 @@ from bundles.training.run import Run
 from bundles.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+MANY_CASES = 100
+SHORT_RUN_VOXELS = 1e11  # the default recipe trains on a fifth of this, and full_scale.json on ten times as many
 
 
 class FolderKeeper(ABC):
@@ -60,22 +66,32 @@ class FolderKeeper(ABC):
             sizes = len(run.training), len(run.validation)
             logger.info("Training on %d case(s) and validating on %d, into %s", *sizes, path)
             _warn_about(run.training.entries, run.validation.entries)
+            _suggest_full_scale(run, engine)
 
     def _settle_split(self, entries: list[CachedCase]) -> None:
-        """Only now that the scans are read can one brain under two ids be kept from both training and validating."""
-        run, entries = self.run, sorted(entries, key=lambda entry: entry.case.id)
-        by_id = {entry.case.id: entry for entry in entries}
-        stored = on_first_process(lambda: read_json(run.path / SPLIT_FILE) if run.has_checkpoint else None)
-        if stored and sorted([*stored["training"], *stored["validation"]]) == list(by_id):
-            parts = stored["training"], stored["validation"]  # whatever has been learned about patients since
-        else:
-            twins = alike([entry.read("signature") for entry in entries])
-            cases = with_twins_joined([entry.case for entry in entries], twins)
-            if rank() == 0 and (grouping := describe_grouping((case.id, case.patient) for case in cases)):
-                logger.info("%s", grouping)
-            split = Split(cases, run.split.fold, run.split.seed)
-            parts = [case.id for case in split.training], [case.id for case in split.validation]
+        """Settles which entries train and which validate. Only the scans show one brain under two ids."""
+        run = self.run
+        by_id = {entry.case.id: entry for entry in sorted(entries, key=lambda entry: entry.case.id)}
+        twins = alike([entry.read("signature") for entry in by_id.values()])
+        cases = with_twins_joined([entry.case for entry in by_id.values()], twins)
+        if rank() == 0 and (grouping := describe_grouping((case.id, case.patient) for case in cases)):
+            logger.info("%s", grouping)
+        if not run.split.is_given:
+            run.split = Split(cases, run.split.fold, run.split.seed)
+        parts = [case.id for case in run.split.training], [case.id for case in run.split.validation]
+        if (stored := on_first_process(self._stored_parts)) and sorted(chain(*stored)) == list(by_id):
+            parts = stored
         run.training.entries, run.validation.entries = ([by_id[case] for case in part] for part in parts)
+        if rank() == 0:
+            _warn_of_shared_patients(cases, *parts)
+
+    def _stored_parts(self) -> tuple[list[str], list[str]] | None:
+        """A split that we drew holds on resuming, whatever has been learned about patients since."""
+        run = self.run
+        if not run.has_checkpoint or (run.split.is_given and (run.path / FOLDS_FILE).is_file()):
+            return None
+        stored = read_json(run.path / SPLIT_FILE)
+        return stored["training"], stored["validation"]
 
     def _claim(self, engine: Trainer) -> None:
         run = self.run
@@ -98,6 +114,8 @@ class FolderKeeper(ABC):
     def _begin(self) -> None:
         run = self.run
         write_json(run.path / SPLIT_FILE, run.cases())
+        if isinstance(run.training.data, LazyCases):
+            write_json(run.path / FOLDS_FILE, run.split.for_nnunet())
         logging_file = run.launch.root / LOGGING_FILE
         write_bytes(run.path / LOGGING_FILE, logging_file.read_bytes() if logging_file.is_file() else LOGGING.encode())
         for name, content in script_files(run.launch.root).items():
@@ -143,6 +161,29 @@ def _print_settings(run: Run, engine: Trainer) -> None:
         "parameters": f"{sum(parameter.numel() for parameter in engine.network.parameters()):,}",
     }
     logger.info("Settings:\n%s", textwrap.indent("\n".join(f"{name}: {value}" for name, value in values.items()), "  "))
+
+
+def _suggest_full_scale(run: Run, engine: Trainer) -> None:
+    crops = engine.state.max_epochs * engine.state.epoch_length * engine.crops.batch_size * process_count()
+    is_short = crops * math.prod(engine.crops.dataset.roi_size.tolist()) < SHORT_RUN_VOXELS
+    is_fresh = run.kind == TRAINING and not starts_from_segmenter(run.launch.settings)
+    if engine.state.device.type != "cpu" and len(run.training) >= MANY_CASES and is_short and is_fresh:
+        logger.warning(
+            "Warning: this recipe is sized for a laptop. With a GPU and %d cases, give "
+            "--config_file \"['configs/train.json','configs/full_scale.json']\"",
+            len(run.training),
+        )
+
+
+def _warn_of_shared_patients(cases: list[Case], training: list[str], validation: list[str]) -> None:
+    """The user's folds may have them, as nnU-Net splits by scan."""
+    patient_of = {case.id: case.patient for case in cases}
+    trained = {patient_of[case]: case for case in training}
+    if pairs := [f"{case} (as {trained[patient_of[case]]})" for case in validation if patient_of[case] in trained]:
+        logger.warning(
+            "Warning: the patients of %d validation case(s) are in training too, so the scores will be too good: %s",
+            *(len(pairs), ", ".join(pairs)),
+        )
 
 
 def _warn_about(training: list[CachedCase], validation: list[CachedCase]) -> None:

@@ -77,7 +77,7 @@ class Run:
         # The run's own config names no starting weights, and the checkpoint has taken their place.
         now |= {name: before.get(name) for name in START_DEFAULTS if not now.get(name)}
         if changed := differences(before, now):
-            remedy = "Give the same ones to resume it"
+            remedy = "To resume it, give the same ones or train with its own config"
             if record["format_version"] < FORMAT_VERSION:
                 remedy = "To resume it, run python -m bundles upgrade on it and train with its own config"
             raise Refusal(

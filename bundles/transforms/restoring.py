@@ -13,8 +13,6 @@ from monai.utils import convert_to_numpy
 from bundles.core.errors import ConfigRefusal, Refusal
 from bundles.core.grid import Volume, bounding_box
 from bundles.core.regions import Regions
-from bundles.core.sequences import CONTRAST
-from bundles.core.tissues import ENHANCING, NECROSIS
 from bundles.preparing.scan import Scan
 from bundles.transforms.placement import check_placement, grid_of, moved
 
@@ -81,9 +79,9 @@ class ToLabelMapd(MapTransform):
         tissues = np.zeros(scan.input_grid.shape, np.uint8)
         if (likely := probabilities.max(axis=0) > THRESHOLD).any():
             target = scan.input_grid.around(grid[bounding_box(likely, margin=1)])
-            tumour = regions.painted(moved(probabilities, grid, target) > THRESHOLD)
-            if scan.missing == CONTRAST and ENHANCING in regions.tissues:
-                tumour[tumour == regions.value_of(ENHANCING)] = regions.value_of(NECROSIS)
+            tumour = regions.values_without(scan.missing)[
+                regions.painted(moved(probabilities, grid, target) > THRESHOLD)
+            ]
             tissues = Volume(tumour, target).on(scan.input_grid)
         return MetaTensor(torch.from_numpy(tissues)[None], torch.tensor(scan.input_grid.affine))
 

@@ -180,7 +180,7 @@ def test_visits_are_cases_of_one_patient(tmp_path, pattern, expected):
 def test_a_lone_postcontrast_scan_is_no_plain_t1(tmp_path):
     image = phantom()[0]
     save_case(tmp_path, "sub-1", image[[0, 2, 3]], names=("_acq-postcontrast_T1w", "_T2w", "_FLAIR"))
-    assert find_cases(tmp_path)[0].missing == "T1"
+    assert find_cases(tmp_path)[0].missing == ("T1",)
 
 
 @pytest.mark.parametrize("link", ["p2", "p2/p2_T2.nii.gz"])

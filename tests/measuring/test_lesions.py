@@ -25,7 +25,7 @@ def ellipsoid(grid, diameters, rotation=None, offset=0):
     return np.linalg.norm(2 * (points if rotation is None else points @ rotation) / diameters, axis=-1) <= 1
 
 
-def measured(tissues, grid, missing=None, midline=None):
+def measured(tissues, grid, missing=(), midline=None):
     return measure_lesions(Volume(np.uint8(tissues), grid), missing, midline)
 
 

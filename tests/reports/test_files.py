@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from bundles.core.grid import Grid
-from bundles.preparing.reading import NO_CONTRAST
+from bundles.core.regions import REGIONS
+from bundles.preparing.reading import describe_missing
 from bundles.reports.advice import ADVICE
 from bundles.reports.curves import curves
 from bundles.reports.viewer_data import viewer_script
@@ -59,7 +60,7 @@ def test_quality_gives_way_before_resolution(most_bytes, step):
 
 def test_each_piece_of_advice_is_for_a_warning_that_the_code_gives():
     code = "".join(path.read_text() for path in ROOT.glob("bundles/**/*.py") if path.name != "advice.py")
-    missing = [NO_CONTRAST, "T1c is missing", "ADC is missing"]
+    missing = [describe_missing(names, REGIONS) for names in (("T1c",), ("T1", "T2"), ("ADC",))]
     assert [words for words in ADVICE if not any(re.search(words, text) for text in (code, *missing))] == []
     assert [sum(bool(re.search(words, text)) for words in ADVICE) for text in missing] == [1, 1, 1]
 

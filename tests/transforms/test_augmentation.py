@@ -1,14 +1,22 @@
+from collections import Counter
+from itertools import compress
+
 import numpy as np
 import pytest
 import torch
 from monai.transforms import Compose
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
+from torch.nn import functional as F
 
 import bundles
 from bundles.core.intensity import centre_and_spread
 from bundles.core.regions import REGIONS, Regions
 from bundles.core.sequences import SEQUENCES
 from bundles.core.slices import thick_slices
+from bundles.transforms.augmentation import cavities
+from bundles.transforms.augmentation.filters import box_mean, depth_in, gaussian_blur, resized
+from bundles.transforms.augmentation.pose import resampled
 from bundles.transforms.augmentation.signal import Survey
 from tests.support import phantom
 
@@ -201,6 +209,113 @@ def test_one_sequence_at_a_time_is_dropped_at_the_given_rate():
     blank = torch.stack([drop({"image": torch.ones(4, 1, 1, 1)})["image"].flatten() == 0 for _ in range(1000)]).float()
     assert blank.sum(dim=1).max() == 1
     assert blank.mean(dim=0).tolist() == pytest.approx([0.1] * 4, abs=0.03)
+
+
+def kept_in_draws(crop, draws=3000):
+    drop = bundles.RandDropSequenced("image", 1, [["T1c", "FLAIR"], ["T1c"], ["FLAIR"]]).set_random_state(0)
+    images = (drop(crop | {"image": torch.ones(4, 1, 1, 1), "sequences": SEQUENCES})["image"] for _ in range(draws))
+    return Counter("+".join(compress(SEQUENCES, image.flatten().tolist())) for image in images)
+
+
+def test_every_subset_is_shown_and_the_named_ones_most():
+    kept = kept_in_draws({})
+    assert len(kept.keys() - {"T1c+T1+T2+FLAIR"}) == 14 and "" not in kept
+    assert {name for name, _ in kept.most_common(3)} == {"T1c+FLAIR", "T1c", "FLAIR"}
+
+
+def test_a_sequence_that_the_label_rests_on_is_never_dropped():
+    assert all(name.startswith("T1c+T1") for name in kept_in_draws({"needed": {"T1c", "T1"}}, 100))
+
+
+class TestCavities:
+    @pytest.fixture
+    def only(self, monkeypatch):
+        def set_chances(*certain):
+            for name in ("ELSEWHERE", "OPEN", "REMNANT", "UNSUPPRESSED", "BLOOD", "AIR", "LINING"):
+                monkeypatch.setattr(cavities, name, float(name in certain))
+
+        return set_chances
+
+    def made(self, seed, step=bundles.RandCavityd, **changes):
+        before = bundles.ToSignald("image")(crop_of() | changes)
+        return before, step(KEYS, 1).set_random_state(seed)(copied(before))
+
+    @pytest.mark.parametrize("seed", range(3))
+    def test_the_core_becomes_unlabelled_fluid_and_the_rest_stays(self, only, seed):
+        only()
+        before, crop = self.made(seed)
+        core = before["label"][0]
+        t1c, t1, t2, flair = crop["image"][:, core].median(dim=1).values
+        assert max(t1c, t1, flair) < 0.7 and t2 > 1.3 and not crop["label"][:, core].any()
+        far = torch.tensor(ndimage.distance_transform_edt(~core) > 11)
+        assert all(torch.equal(crop[key][:, far], before[key][:, far]) for key in KEYS)
+        assert not crop["image"][:, ~BRAIN].any() and crop["needed"] == {"T1c"}
+
+    def test_a_remnant_keeps_its_label_and_its_look(self, only):
+        only("REMNANT")
+        before, crop = self.made(1)
+        left = crop["label"][2]
+        assert left.any() and not (left & ~before["label"][2]).any()
+        assert crop["image"][0][left].median() > 0.9 * before["image"][0][left].median()
+
+    def test_blood_is_bright_before_contrast_too_and_needs_the_t1(self, only):
+        only("BLOOD")
+        before, crop = self.made(0)
+        t1c, t1 = crop["image"][:2, before["label"][0]]
+        assert (t1c > 1).any() and (t1[t1c > 1] > 0.9 * t1c[t1c > 1]).all() and crop["needed"] == {"T1c", "T1"}
+
+    def test_a_lining_is_fainter_than_the_tumour_was(self, only):
+        only()
+        before, plain = self.made(0)
+        only("LINING")
+        lined = self.made(0)[1]["image"][0]
+        lining = lined > plain["image"][0] + 0.01
+        assert lining.any() and lined[lining].max() <= 1.35 < before["image"][0][before["label"][2]].median()
+
+    def test_an_open_cavity_reaches_the_surface(self, only):
+        only("OPEN")
+        before, crop = self.made(0)
+        surface = BRAIN & ~ndimage.binary_erosion(BRAIN)
+        assert ((crop["image"][2] - before["image"][2])[surface] > 0.5).any()
+
+    def test_a_cyst_has_that_fluid_and_stays_core(self, only):
+        only()
+        before, crop = self.made(0, bundles.RandCystd)
+        necrosis = before["label"][0] & ~before["label"][2]
+        assert torch.equal(crop["label"], before["label"])
+        assert crop["image"][3][necrosis].median() < 0.7 < before["image"][3][necrosis].median()
+
+    @pytest.mark.parametrize("step", [bundles.RandCavityd, bundles.RandCystd])
+    @pytest.mark.parametrize(
+        "task", [{"regions": Regions.named("TC,WT,cavity")}, {"sequences": ("T1c", "T1", "T2", "ADC")}]
+    )
+    def test_a_task_of_the_users_own_is_left_alone(self, step, task):
+        before, crop = self.made(0, step, **task)
+        assert all(torch.equal(crop[key], before[key]) for key in KEYS)
+
+
+def test_resampling_is_grid_samples():
+    image = torch.randn(2, 13, 9, 11, generator=torch.Generator().manual_seed(0))
+    matrix = torch.tensor(1.2 * Rotation.from_euler("xyz", [20, -11, 27], degrees=True).as_matrix()).float()
+    sides = torch.tensor(image.shape[:0:-1])
+    grid = F.affine_grid(F.pad(matrix.flip(0, 1) * sides / sides[:, None], [0, 1])[None], [1, 1, 13, 9, 11], False)
+    linear, nearest = (
+        F.grid_sample(image[None], grid, mode, "reflection", False)[0] for mode in ("bilinear", "nearest")
+    )
+    turned, mask = resampled([image, image > 0], matrix)
+    torch.testing.assert_close(turned, linear, atol=3e-4, rtol=0)
+    assert torch.equal(mask, nearest > 0)
+
+
+def test_the_filters_are_scipys_and_pytorchs():
+    volume, inner = torch.rand(20, 23, 21, generator=torch.Generator().manual_seed(0)), np.s_[5:-5, 5:-5, 5:-5]
+    np.testing.assert_allclose(box_mean(volume, 2)[inner], ndimage.uniform_filter(volume, 5)[inner], rtol=1e-5)
+    smooth = ndimage.gaussian_filter(volume, 1.5, radius=4)
+    np.testing.assert_allclose(gaussian_blur(volume, 1.5)[inner], smooth[inner], rtol=1e-5)
+    for shape, mode in {(7, 9, 4): "area", (30, 41, 25): "trilinear"}.items():
+        torch.testing.assert_close(resized(volume, shape), F.interpolate(volume[None, None], shape, mode=mode)[0, 0])
+    depth = ndimage.distance_transform_edt(np.pad(BRAIN, 1))[1:-1, 1:-1, 1:-1]
+    np.testing.assert_allclose(depth_in(BRAIN, 5), depth.clip(max=5), rtol=1e-6)
 
 
 def test_one_hot_voxel_does_not_move_the_robust_scale():

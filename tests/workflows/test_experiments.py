@@ -37,6 +37,7 @@ def test_an_ablation_trains_each_variant(dataset, tmp_path):
 def test_the_noise_table_scores_the_validation_cases_again(dataset, tmp_path):
     table = reproduce("swinbts_table7", dataset, tmp_path)
     assert table.index.tolist() == ["swinbts", "swinbts_noise_1", "swinbts_noise_5"]
+    assert table.paper_dice_et_tc_wt.tolist()[::2] == ["74.43 / 79.28 / 89.75", "59.67 / 69.85 / 82.85"]
     clean, noisy = (pd.read_csv(tmp_path / row / "scores.csv") for row in table.index[[0, 2]])
     assert sorted(set(noisy.case)) == json.loads((tmp_path / "swinbts/fold_0/split.json").read_text())["validation"]
     assert not clean.equals(noisy)

@@ -7,16 +7,21 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from ignite.engine import Events
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from bundles.core.errors import Refusal
+from bundles.finding.case import Case
 from bundles.finding.discovery import find_cases
 from bundles.formats.quoting import quoted
+from bundles.inference.ensemble import Member
+from bundles.inference.sliding_window import BrainInferer
 from bundles.runtime import devices
+from bundles.runtime.processes import join_processes
 from shared_networks import SwinBTS
-from tests.support import BUNDLES, ROOT, python, save_case, save_dataset, segment, train
+from tests.support import BUNDLES, ROOT, TINY, python, save_case, save_dataset, segment, train, workflow
 
 
 class FakeGpu(TorchDispatchMode):
@@ -24,7 +29,7 @@ class FakeGpu(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.operations = 0
+        self.operations = self.readings = 0
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         name, options = operation.overloadpacket.__name__, options or {}
@@ -32,6 +37,7 @@ class FakeGpu(TorchDispatchMode):
         if not any(each.is_meta for each in given):
             return operation(*arguments, **options)
         self.operations += 1
+        self.readings += name == "_local_scalar_dense" or options.get("device") == torch.device("cpu")
         if name == "_local_scalar_dense":
             return True if given[0].dtype == torch.bool else 1.0
         if name == "_to_copy" and options.get("device") == torch.device("cpu"):
@@ -65,6 +71,60 @@ def test_training_and_inference_keep_to_one_device(bundle, gpu, tmp_path):
     segment(run, data, tmp_path / "out", device="meta", roi_size=24, window_growth=1, report=False)
     assert gpu.operations > trained + 1000 > 10_000
     assert len(list(tmp_path.glob("out/*.nii.gz"))) == 2
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_no_step_reads_anything_back(bundle, gpu, dataset, tmp_path):
+    settings = TINY | {"device": "meta", "steps_per_epoch": 6, "fold": "all", "roi_size": 64}
+    made, readings = workflow(bundle, "train.json", dataset_dir=dataset, output_dir=tmp_path, **settings), []
+    made.trainer.add_event_handler(Events.ITERATION_STARTED, lambda: readings.append(gpu.readings))
+    made.run()
+    assert len(readings) == 6 and len(set(readings)) == 1 and gpu.readings > readings[0]
+
+
+@pytest.mark.parametrize(("device", "is_said"), [("meta", True), ("cpu", False)])
+@pytest.mark.usefixtures("gpu")
+def test_the_laptop_recipe_on_a_gpu_with_many_cases_says_so(device, is_said, dataset, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("bundles.training.keeper.MANY_CASES", 6)
+    train(dataset, tmp_path, device=device, fold="all")
+    assert ("configs/full_scale.json" in caplog.text) == is_said
+
+
+class Starved(torch.nn.Module):
+    """Gives the image's first three channels, and runs out of memory on a GPU for windows over `room` voxels."""
+
+    def __init__(self, room):
+        super().__init__()
+        self.room, self.gain, self.calls = room, torch.nn.Parameter(torch.ones(())), []
+
+    def forward(self, windows):
+        if windows.is_meta and windows[:, 0].numel() > self.room:
+            raise torch.OutOfMemoryError
+        self.calls.append((windows.device.type, windows.shape[2], torch.backends.cuda.cudnn_sdp_enabled()))
+        return self.gain * windows[:, :3]
+
+
+@pytest.mark.parametrize(("room", "call"), [(40**3, ("meta", 40)), (16**3, ("meta", 16)), (0, ("cpu", 40))])
+@pytest.mark.usefixtures("gpu")
+def test_out_of_memory_leads_to_smaller_windows_and_then_to_the_cpu(room, call):
+    network, image = Starved(room).to("meta"), torch.rand(4, 40, 40, 40) + 1
+    member = Member(None, network, BrainInferer(16, window_growth=2.5), None, None, torch.device("meta"), amp=False)
+    logits = member.logits({"image": image, "case": Case("p1")}, [])
+    assert set(network.calls) == {(*call, False)}  # and never on cuDNN's attention
+    assert network.gain.is_meta and logits.shape == (3, 40, 40, 40)
+    assert room or torch.equal(logits, image[:3])
+
+
+def test_a_plain_cuda_is_each_processs_own_gpu(monkeypatch):
+    chosen = []
+    for name, value in {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "LOCAL_RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(devices, "_fault_of", lambda _: None)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda backend, **_: chosen.append(backend))
+    join_processes("cuda")
+    assert chosen == [torch.device("cuda:1"), "nccl"]
 
 
 def test_the_attention_bias_starts_its_own_memory(monkeypatch):

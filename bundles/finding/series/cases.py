@@ -33,7 +33,7 @@ def case_of_series(
     missing = [sequence for sequence in wanted.sequences if sequence not in choice.chosen]
     listed = "; ".join(f"{name}: {verdict}" for name, verdict in verdicts[:MOST_SERIES_NAMED])
     lacking = f"it has no {' or '.join(missing)} among its series ({listed}). {OVERRULE}"
-    if wanted.lacks_too_many(missing):
+    if len(missing) == len(wanted.sequences):
         return replace(found, problem=lacking)
     found = replace(
         found, sources=tuple((choice.chosen[name].source, None) for name in wanted.sequences if name not in missing)
@@ -46,7 +46,7 @@ def case_of_series(
             )
         doubt = f"neither the headers nor the voxels tell which of {candidates} follows the contrast agent. {OVERRULE}"
         found = replace(found, contrast_in_doubt=doubt)
-    return replace(found, missing=missing[0], problem=f"{lacking} {WITHOUT_IT}") if missing else found
+    return replace(found, missing=tuple(missing), problem=f"{lacking} {WITHOUT_IT}") if missing else found
 
 
 def case_of_visit(visit: Visit, wanted: Wanted, named: Mapping[str, str] | None = None) -> Case:

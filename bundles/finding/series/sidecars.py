@@ -35,7 +35,8 @@ def rebound_by_sidecars(
         images = [path for exam, _ in own for role, paths in exam.files.items() if role != LABEL for path in paths]
         series = series_with_sidecars([*images, *spare.get(folder, [])])
         case_id, patient = _identify(root, folder, own)
-        by_sidecars = case_of_series(case_id, series, wanted) if len(series) >= len(wanted.sequences) - 1 else None
+        is_visit = len(series) >= min(2, len(wanted.sequences) - 1)  # one image alone is more often a stray
+        by_sidecars = case_of_series(case_id, series, wanted) if is_visit else None
         if by_sidecars is None or not by_sidecars.sources or any(_holds(case, series, by_sidecars) for _, case in own):
             cases += [case for _, case in own]
             continue
@@ -60,8 +61,10 @@ def _holds(case: Case, series: Sequence[Series], by_sidecars: Case) -> bool:
         found = known.get(source) if name in SEQUENCES else None
         if found and found.weighting not in (None, PLAIN if name == CONTRAST else name):
             return False
-        is_enhanced = by_sidecars.missing == PLAIN and not by_sidecars.contrast_in_doubt
-        if name == PLAIN and is_enhanced and case.missing == CONTRAST:
+        is_enhanced = (
+            PLAIN in by_sidecars.missing and CONTRAST in by_sidecars.sequences and not by_sidecars.contrast_in_doubt
+        )
+        if name == PLAIN and is_enhanced and CONTRAST in case.missing:
             return False
     return len(case.sources) >= len(by_sidecars.sources)
 

@@ -12,6 +12,7 @@ from pydicom.sr.coding import Code
 from bundles.core.errors import Refusal
 from bundles.core.grid import LPS_TO_RAS, Grid, Volume, affine_of
 from bundles.core.regions import Colour, Regions
+from bundles.core.sequences import Missing
 from bundles.core.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, WHOLE, Tissues, name_of
 from bundles.formats.dicom.files import opened
 from bundles.formats.dicom.headers import OUR_MODEL_NAME, quietly
@@ -37,11 +38,14 @@ SERIES_NUMBER, LONGEST_LABEL = 9901, 64
 
 
 def encoded_seg(
-    tissues: Volume, regions: Regions, series: DicomSeries, has_contrast: bool = True, is_edited: bool = False
+    tissues: Volume, regions: Regions, series: DicomSeries, missing: Missing = (), is_edited: bool = False
 ) -> bytes:
-    parts = dict(regions.parts)
-    if not has_contrast and NECROSIS in regions.tissues and regions.value_of(NECROSIS) != regions.value_of(ENHANCING):
-        parts[regions.value_of(NECROSIS)] |= parts.pop(regions.value_of(ENHANCING), Tissues())  # it cannot be divided
+    """Tissues that the scan could not tell apart are one segment, unless an edit has told them apart."""
+    parts: dict[int, Tissues] = {}
+    for (own, part), merged in zip(regions.parts.items(), regions.values_without(missing)[1:].tolist(), strict=True):
+        if value := own if merged == own or (tissues.data == own).any() else merged:
+            parts[value] = parts.get(value, Tissues()) | part
+    parts = dict(sorted(parts.items()))
     numbers = np.zeros(len(regions.parts) + 1, np.uint8)
     numbers[list(parts)] = range(1, len(parts) + 1)
     tissues = Volume(numbers[tissues.data], tissues.grid)

@@ -20,6 +20,7 @@ DATA_DEFAULTS: Config = {
     "sequence_order": None,
     "check_swaps": True,
 }
+SPLIT_DEFAULTS: Config = {"splits": None}
 MACHINE_DEFAULTS: Config = {
     "amp": True,
     "use_checkpoint": False,
@@ -43,6 +44,7 @@ INFERER = component("bundles.BrainInferer", *WINDOW_SETTINGS, "tta")
 POSTPROCESSING = compose(
     component("Activationsd", keys="pred", sigmoid=True),
     UNDO,
+    component("bundles.CorrectThickSlicesd", keys="pred", et_logit_per_mm="@et_logit_per_mm"),
     component("bundles.DropSpecksd", keys="pred") | {name: f"@{name}" for name in CLEANING_SETTINGS},
     component("bundles.ToLabelMapd", keys="pred"),
 )

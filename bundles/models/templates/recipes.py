@@ -36,6 +36,7 @@ SEGMENTING: Config = {
     "roi_size": [96, 96, 96],
     "overlap": 0.125,
     "window_growth": 2.5,
+    "et_logit_per_mm": 0.0,
     "min_part_ml": 0.1,
     "min_part_probability": 0.9,
     "normalisation": "robust",

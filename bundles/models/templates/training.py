@@ -69,6 +69,7 @@ def train_config(recipe: Recipe) -> Config:
     )
     return {
         **parts.DATA_DEFAULTS,
+        **parts.SPLIT_DEFAULTS,
         **parts.TASK_DEFAULTS,
         **dict.fromkeys(recipe.starts),
         "restart_deepest": False,
@@ -117,6 +118,7 @@ def pretrain_config(recipe: Recipe) -> Config:
     train["trainer"]["prepare_batch"] = component("bundles.pretext_batch", _mode_="callable")
     return {
         **parts.DATA_DEFAULTS,
+        **parts.SPLIT_DEFAULTS,
         **parts.TASK_DEFAULTS,
         **(recipe.pretraining or {}),
         "normalisation": recipe.segmenting["normalisation"],
@@ -166,7 +168,7 @@ def _learning(recipe: Recipe, network: Config | str, loss: Config) -> Config:
 def _data(with_label: bool, validation: str | None) -> Config:
     return {
         "cases": parts.CASES,
-        "split": component("bundles.Split", "cases", "fold", "seed"),
+        "split": component("bundles.Split", "cases", "fold", "seed", "splits"),
         "cache": component("bundles.CaseCache", "launch", "reader", transform="@preprocessing", with_label=with_label),
         "run_folder": component(
             "bundles.Run",

@@ -8,6 +8,7 @@ from scipy import ndimage
 from bundles.core.grid import Volume, bounding_box
 from bundles.core.lesions import find_lesions
 from bundles.core.regions import REGIONS, Regions
+from bundles.core.sequences import Missing
 from bundles.core.tissues import CAVITY
 from bundles.results.measuring.diameters import diameters_of
 from bundles.results.measuring.midline import Plane, side_of
@@ -53,12 +54,12 @@ def points_of(lesion: Volume) -> np.ndarray:
 
 
 def measure_lesions(
-    tissues: Volume, missing: str | None, midline: Plane | None, regions: Regions = REGIONS
+    tissues: Volume, missing: Missing, midline: Plane | None, regions: Regions = REGIONS
 ) -> list[LesionFacts]:
     return [_measured(lesion, regions, missing, midline) for lesion in separate_lesions(tissues, regions)]
 
 
-def _measured(lesion: Volume, regions: Regions, missing: str | None, midline: Plane | None) -> LesionFacts:
+def _measured(lesion: Volume, regions: Regions, missing: Missing, midline: Plane | None) -> LesionFacts:
     points, volumes = points_of(lesion), millilitres(lesion, regions, missing)
     volumes.pop(column_of(CAVITY), None)
     facts = volumes, side_of(points, midline), _rounded(points.mean(axis=0))

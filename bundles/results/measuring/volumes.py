@@ -6,6 +6,7 @@ import numpy as np
 
 from bundles.core.grid import Volume
 from bundles.core.regions import REGIONS, Regions
+from bundles.core.sequences import Missing
 
 Volumes = dict[str, float | None]
 """Millilitres by column."""
@@ -20,7 +21,7 @@ def other_regions(regions: Iterable[str]) -> list[str]:
     return [name for name in regions if name not in REGIONS]
 
 
-def millilitres(tissues: Volume, regions: Regions, missing: str | None = None) -> Volumes:
+def millilitres(tissues: Volume, regions: Regions, missing: Missing = ()) -> Volumes:
     """A region that cannot be assessed has no volume, which is not a volume of zero."""
     counts = {name: int(np.count_nonzero(regions.mask(name, tissues.data))) for name in regions.assessable(missing)}
     return {

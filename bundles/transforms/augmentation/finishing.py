@@ -54,8 +54,9 @@ class RandDropSequenced(ByChance):
         if subsets and self.R.random() < SUBSET_SHARE:
             kept = subsets[self.R.randint(len(subsets))]
             dropped = [n for n in range(len(image)) if n not in kept and self.R.random() < DROP_CHANCE]
+        elif self.subsets:
+            dropped = self.R.permutation(len(image))[: self.R.randint(1, len(image))].tolist()
         else:
-            count = self.R.randint(1, len(image)) if self.subsets else 1
-            dropped = self.R.permutation(len(image))[:count].tolist()
+            dropped = [self.R.randint(len(image))]
         for channel in set(dropped) - set(channels_of(names, *crop.get("needed", ()))):
             image[channel] = 0

@@ -24,7 +24,9 @@ class RandPosed(ByChance):
                 **{key: data[key].flip([1 + int(n) for n in np.flatnonzero(signs < 0)]) for key in self.keys},
             }
         turn = Rotation.from_euler("xyz", self.R.uniform(-MAX_DEGREES, MAX_DEGREES, 3), degrees=True).as_matrix()
-        matrix = torch.tensor(MAX_ZOOM ** self.R.uniform(-1, 1) * turn * signs, dtype=torch.float32)
+        matrix = torch.tensor(
+            MAX_ZOOM ** self.R.uniform(-1, 1) * signs[:, None] * turn[::-1, ::-1], dtype=torch.float32
+        )
         return {**data, **dict(zip(self.keys, resampled([data[key] for key in self.keys], matrix), strict=True))}
 
 
@@ -42,7 +44,7 @@ def resampled(volumes: list[Tensor], matrix: Tensor) -> list[Tensor]:
     for start in range(0, shape[0], SLAB):
         places = (x[:, start : start + SLAB, None] + plane[:, None]).flatten(1)
         for row, size in zip(places, shape, strict=True):
-            row.lerp_(row.clamp(-0.5, size - 0.5), 2).clamp_(0, size - 1.001)  # mirrored
+            row.lerp_(row.clamp(-0.5, size - 0.5), 2).clamp_(0, size - 1.00002)  # mirrored
         corner = places.floor()
         for source, result in zip(sources, results, strict=True):
             if source.is_floating_point():
