@@ -128,11 +128,12 @@ class Regions(Mapping[str, Tissues]):
     def painted(self, masks: np.ndarray) -> np.ndarray:
         """(R, X, Y, Z) booleans -> (X, Y, Z) tissue map. Where regions fail to nest, the innermost wins.
 
-        A cavity wins over all, as to weights that were trained without one it looks like necrosis.
+        A cavity that is a region wins over all, as to weights that were trained without one it looks like necrosis.
         """
         region, tissues = dict(zip(self, masks, strict=True)), np.zeros_like(masks[0], np.uint8)
         around = {value: self.holding(min(part)) for value, part in self.parts.items()}
-        for value in sorted(around, key=lambda value: (self.parts[value] == {CAVITY}, len(around[value]))):
+        cavity = self.value_of(CAVITY) if Tissues({CAVITY}) in self.values() else None
+        for value in sorted(around, key=lambda value: (value == cavity, len(around[value]))):
             innermost = [name for name in around[value] if not any(self[each] < self[name] for each in around[value])]
             tissues[np.logical_and.reduce([region[name] for name in innermost])] = value
         return tissues

@@ -69,7 +69,8 @@ def _with_blanks(scan: Scan, missing: Missing, regions: Regions) -> Scan:
 
 
 def describe_missing(missing: Missing, regions: Regions) -> str:
-    said = f"{' and '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing"
+    *others, last = missing
+    said = f"{', '.join(others)} and {last} are missing" if others else f"{last} is missing"
     if not (lost := [name for name in regions if name not in regions.assessable(missing)]):
         return said
     names = regions.part_names

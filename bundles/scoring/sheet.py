@@ -66,9 +66,10 @@ def summarise_scores(cases: list[CaseScores], folder: Path) -> dict[str, float]:
     if missed := [each.case for each in cases if each.missed]:
         logger.warning("No prediction, so counted as missed: %s", ", ".join(missed))
     for region, hidden in table[table["dice"].isna()].groupby("region", sort=False)["case"]:
-        cause = "without T1c or a label of it" if region == "ET" else "without a label of it"
         logger.warning(
-            "%s is not assessable %s, so it is left out of the means for: %s", region, cause, ", ".join(hidden)
+            "%s is not assessable from the sequences or the label, so it is left out of the means for: %s",
+            region,
+            ", ".join(hidden),
         )
     if seen := [each.case for each in cases if each.trained_on]:
         logger.warning("The weights were trained on these patients, so their scores are too good: %s", ", ".join(seen))

@@ -114,7 +114,7 @@ class FolderKeeper(ABC):
     def _begin(self) -> None:
         run = self.run
         write_json(run.path / SPLIT_FILE, run.cases())
-        if isinstance(run.training.data, LazyCases):
+        if run.kind == TRAINING and isinstance(run.training.data, LazyCases):
             write_json(run.path / FOLDS_FILE, run.split.for_nnunet())
         logging_file = run.launch.root / LOGGING_FILE
         write_bytes(run.path / LOGGING_FILE, logging_file.read_bytes() if logging_file.is_file() else LOGGING.encode())

@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from bundles.core.errors import Refusal, unburied
 from bundles.runtime.devices import mixed_precision
-from bundles.runtime.processes import gathered, process_count, rank
+from bundles.runtime.processes import gathered, join_processes, process_count, rank
 from bundles.training.loader import CropLoader
 
 
@@ -67,6 +67,7 @@ class Trainer(SupervisedTrainer):
         self.add_event_handler(IterationEvents.MODEL_COMPLETED, self._list_crops)
 
     def run(self) -> None:  # type: ignore[override]
+        join_processes(self.state.device)
         with unburied(), self.cleanup:
             Workflow.run(self)  # MONAI's Trainer.run would replace the scaler, and use one for bfloat16
 

@@ -56,7 +56,7 @@ def test_tables_as_people_save_them(listing, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("t.csv", "case,T1,T2\n", "no line names the columns"),
+        ("t.csv", "case,age,sex\n", "no line names the columns"),
         ("t.csv", f"{HEADER},t1ce\n{ROW},x", "T1c and t1ce both mean T1c"),
         ("t.csv", f"{HEADER}\n{ROW[3:]}", "line 2 has no case id"),
         ("t.csv", f"{HEADER}\n{ROW},more", "line 2 has more cells"),

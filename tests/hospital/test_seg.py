@@ -105,7 +105,7 @@ def test_other_regions_are_named_and_come_back(segmented, tmp_path, names, has_c
     image = read_image(series)
     levels = np.digitize(image.data[..., 0], np.percentile(image.data, [85, 90, 95][: len(values)]))
     mask = Volume(np.array([0, *values], np.uint8)[levels], image.grid)
-    (path := tmp_path / "seg.dcm").write_bytes(encoded_seg(mask, regions, series, has_contrast))
+    (path := tmp_path / "seg.dcm").write_bytes(encoded_seg(mask, regions, series, () if has_contrast else ("T1c",)))
     assert [each.SegmentLabel for each in pydicom.dcmread(path).SegmentSequence] == labels
     label = read_label_map(Case("a", label=path), None, regions)
     np.testing.assert_array_equal(label.tumour.on(mask.grid), mask.data)

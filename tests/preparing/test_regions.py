@@ -3,7 +3,7 @@
 import itk
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bundles.core.errors import Refusal
@@ -44,10 +44,11 @@ def test_regions_that_are_refused(names):
 
 
 @given(ANY_REGIONS)
+@example(Regions.named("dead=necrosis,dark=necrosis+cavity"))
 def test_a_tissue_map_comes_back_from_its_regions_and_from_its_file(regions):
     tissues = np.arange(len(regions.parts) + 1, dtype=np.uint8).reshape(-1, 1, 1)
     np.testing.assert_array_equal(regions.painted(regions.masks(tissues)), tissues)
-    stamp = Stamp(scheme_for(regions).name, 7, "ab" * 8, True, "T1c", regions)
+    stamp = Stamp(scheme_for(regions).name, 7, "ab" * 8, True, ("T1c",), regions)
     assert Stamp.parse(str(stamp)) == stamp
     scheme = scheme_named(stamp.scheme)
     np.testing.assert_array_equal(scheme.to_tissues(scheme.from_tissues(tissues, regions), regions), tissues)

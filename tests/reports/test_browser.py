@@ -16,6 +16,7 @@ from tests.reports.visits import LATER, NEW_LESION, save_visits
 from tests.support import LPS, phantom, save_case, segment, voxels
 
 MARKUP, AWKWARD = "<b>x", "=é \"#1' 5% &amp;"
+WRONG_REFERENCE = phantom(8)[1][::-1] * (phantom(8)[0][0] > 0)  # in the tumour's slices, and on the other side
 SAME_ANATOMY = {"lps": lambda data: (data, LPS), "ras": lambda data: (data[..., ::-1, ::-1, :], np.eye(4))}
 
 
@@ -28,7 +29,7 @@ def output(trained_run, tmp_path_factory):
     for name, store in SAME_ANATOMY.items():
         (scan, affine), (label, _) = store(np.flip(image, axes)), store(np.flip(tissues, axes))
         save_case(folder / "data", name, scan, label, affine)
-    save_case(folder / "data", MARKUP, phantom(8)[0], phantom(7)[1])  # the wrong reference, so the worst case
+    save_case(folder / "data", MARKUP, phantom(8)[0], WRONG_REFERENCE)  # so the worst case
     save_case(folder / "data", AWKWARD, *phantom(6))
     save_case(folder / "data", "<i>swapped", image[[0, 1, 3, 2]], tissues)
     with pytest.raises(SystemExit, match=r"1 case\(s\) were refused"):
@@ -217,7 +218,7 @@ def test_missed_and_added_have_their_share_of_the_slice(page, output):
     page.get_by_label("lesions").uncheck()
     page.get_by_label("missed and added").check()
     height = int(page.locator("#current .axial output").inner_text().split()[0]) - 1
-    found, true = voxels(output / f"{MARKUP}.nii.gz")[..., height] > 0, phantom(7)[1][..., height] > 0
+    found, true = voxels(output / f"{MARKUP}.nii.gz")[..., height] > 0, WRONG_REFERENCE[..., height] > 0
     red, _, blue = np.moveaxis(pixels(page), -1, 0)
     ratio = np.sum(blue > red + 100) / np.sum(red > blue + 100)
     assert ratio == pytest.approx(np.sum(true & ~found) / np.sum(found & ~true), rel=0.1)

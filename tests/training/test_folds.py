@@ -45,7 +45,7 @@ def test_a_datalists_folds_are_taken_as_they_are(dataset, tmp_path):
     entries = [entry(dataset, case, fold=fold) for case, fold in zip(IDS, [1, "7", 7.0, None, -1], strict=False)]
     cases = find_cases(saved(tmp_path / "list.json", {"training": entries, "validation": [entry(dataset, IDS[5])]}))
     assert parts(Split(cases, 7, 0)) == ([IDS[0], *IDS[3:5]], IDS[1:3])
-    with pytest.raises(Refusal, match="no fold 0. Set --fold to 1, 7 or all"):
+    with pytest.raises(Refusal, match=r"no fold 0\. Set --fold to 1, 7 or all"):
         parts(Split(cases, 0, 0))
     with pytest.raises(Refusal, match="entry 1 of training: its fold is 'one'"):
         find_cases(saved(tmp_path / "list.json", {"training": [entry(dataset, IDS[0], fold="one")]}))

@@ -156,7 +156,7 @@ def test_training_the_way_monai_label_drives_it(trained_run, tmp_path):
         ({"output_dir": 202401}, r"output_dir is 202401.*start it with \./"),
         ({"feature_size": 20}, "feature_size is 20.*multiple of 8"),
         ({"epochs": 0}, "epochs is 0"),
-        ({"fold": 5}, "fold is 5"),
+        ({"fold": -1}, "fold is -1"),
         ({"roi_size": (64, 64)}, "roi_size"),
         ({"use_nfce": "maybe"}, "use_nfce is 'maybe'"),
         ({"labels": "brats"}, "not a label scheme.*brats2023"),

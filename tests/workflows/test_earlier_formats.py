@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from monai.losses import DiceFocalLoss
+from ignite.engine import Events
 
 from bundles.__main__ import main
 from tests.support import ROOT, TINY, python, save, save_dataset, segment, train, voxels, weights, workflow
 
 FORMAT_COMMITS = {1: "af187de", 2: "a42daba"}
+CHECKPOINT = "checkpoints/last.pt"
 MASK = "BraTS-GLI-00009-000.nii.gz"
 SETTINGS = TINY | {"epochs": 2, "steps_per_epoch": 5}
 STORE = """
@@ -40,14 +41,18 @@ if "package" in [command.__name__ for command in COMMANDS]:
 """
 
 
-@pytest.fixture(scope="module", params=FORMAT_COMMITS)
-def stored(request, dataset, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(f"format_{request.param}_")
-    archive = subprocess.run(["git", "archive", FORMAT_COMMITS[request.param]], cwd=ROOT, capture_output=True)
+def check_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("the git history is not here")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+
+
+@pytest.fixture(scope="module", params=FORMAT_COMMITS)
+def stored(request, dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(f"format_{request.param}_")
+    check_out(FORMAT_COMMITS[request.param], folder)
     next(save_dataset(folder / "new", [7, 8, 9]).glob("*7*/*t2w*")).write_bytes(b"")
     by_size = {"min_part_probability": 0} if request.param == 2 else {}  # the rule for specks that is still the same
     result = python("-c", STORE, dataset, SETTINGS, by_size, cwd=folder)
@@ -98,28 +103,35 @@ def test_upgrade_keeps_edits_and_the_old_files(old, stored, tmp_path, caplog):
     np.testing.assert_array_equal(voxels(output / MASK), 2 * (voxels(stored / "masks" / MASK) > 0))
 
 
-def test_an_unfinished_run_resumes_to_the_same_weights(old, stored, dataset, monkeypatch):
-    """MONAI's loss has the old one's value and other rounding, so the old sum stands in for it once that is shown."""
+def assert_resumes_as_it_would_have_gone_on(run, whole, dataset, config="train.json"):
+    """It starts from exactly what was stored. Today's sums are in another order, so it ends a rounding away."""
+    before, made = weights(run, CHECKPOINT), workflow(run, config, dataset_dir=dataset, output_dir=run, device="cpu")
 
-    def as_it_was_summed(loss, logits, regions):
-        value = loss.dice(logits, regions) + torch.nn.functional.binary_cross_entropy_with_logits(logits, regions)
-        torch.testing.assert_close(value, forward(loss, logits, regions))
-        return value
+    def check_state(trainer):
+        assert trainer.state.epoch == 2 and trainer.optimizer.state
+        torch.testing.assert_close(dict(trainer.network.state_dict()), dict(before["network"]), rtol=0, atol=0)
+        torch.testing.assert_close(
+            trainer.optimizer.state_dict()["state"], before["optimizer"]["state"], rtol=0, atol=0
+        )
 
-    run, forward = old("broken"), DiceFocalLoss.forward
-    monkeypatch.setattr(DiceFocalLoss, "forward", as_it_was_summed)
-    main(["upgrade", str(run)])
-    workflow(run, "train.json", dataset_dir=str(dataset), output_dir=str(run), device="cpu").run()
-    torch.testing.assert_close(weights(run), weights(stored / "whole"), rtol=0, atol=0)
+    made.trainer.add_event_handler(Events.EPOCH_STARTED, check_state)
+    made.run()
+    start, now, then = (
+        torch.cat([tensor.flatten() for tensor in each["network"].values()])
+        for each in (before, weights(run, CHECKPOINT), weights(whole, CHECKPOINT))
+    )
+    assert (now - then).norm() < 0.1 * (then - start).norm()  # Muon magnifies rounding some hundred times
+
+
+def test_an_unfinished_run_resumes_to_the_same_weights(old, stored, dataset):
+    main(["upgrade", str(run := old("broken"))])
+    assert_resumes_as_it_would_have_gone_on(run, stored / "whole", dataset)
 
 
 def test_a_pre_training_resumes_and_starts_todays_network(old, stored, dataset, tmp_path, caplog):
     run = old("pre_broken")
     main(["upgrade", str(run)])
-    workflow(run, "pretrain.json", dataset_dir=str(dataset), output_dir=str(run), device="cpu").run()
-    torch.testing.assert_close(
-        *(weights(each, "pretrained.pt") for each in (run, stored / "pre_whole")), rtol=0, atol=0
-    )
+    assert_resumes_as_it_would_have_gone_on(run, stored / "pre_whole", dataset, "pretrain.json")
     train(dataset, tmp_path / "run", init_weights=str(stored / "pre_whole"))
     assert "Resuming after epoch 1 of 2" in caplog.text and "all but the head's" in caplog.text
 
@@ -150,3 +162,53 @@ def test_an_old_archive_is_read_and_upgraded_with_its_code(stored, tmp_path):
     assert (root / "bundles/version.py").read_text() == (ROOT / "bundles/version.py").read_text()
     for name in ("read", "upgraded"):
         np.testing.assert_array_equal(voxels(tmp_path / name / MASK), voxels(stored / "masks" / MASK))
+
+
+class TestVersion030:
+    """Its format is today's, so what it stored runs as it is."""
+
+    STORE = """
+import json, sys
+from contextlib import suppress
+from ignite.engine import Events
+from bundles.__main__ import main
+from bundles.models.bundle import Bundle
+given = eval(sys.argv[1]) | {"dataset_dir": "list.json", "skip_dropout": 0, "skip_noise": 0}
+Bundle.named("swinvnetr_bundle").open("train.json", output_dir="whole", **given).run("train#trainer")
+trainer = Bundle.named("swinvnetr_bundle").open("train.json", output_dir="broken", **given)["train#trainer"]
+trainer.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: sys.exit(0))
+with suppress(SystemExit):
+    trainer.run()
+main(["segment", "new", "masks", "swinvnetr_bundle", "--allow_missing", "true", "--device", "cpu"])
+"""
+
+    @pytest.fixture(scope="class")
+    def stored(self, dataset, tmp_path_factory):
+        check_out("8b684cd", folder := tmp_path_factory.mktemp("version_030_"))
+        entries = [
+            {"image": [str(path) for path in sorted(case.glob("*-t[12]*"))], "label": str(next(case.glob("*-seg*")))}
+            for case in sorted(dataset.iterdir())
+        ]
+        (folder / "list.json").write_text(json.dumps({"training": entries[:4], "validation": entries[4:]}))
+        next(save_dataset(folder / "new", [8, 9]).glob("*8*/*t1c*")).unlink()
+        result = python("-c", self.STORE, SETTINGS, cwd=folder)
+        assert result.returncode == 0, result.stderr
+        return folder
+
+    def test_an_unfinished_run_resumes_on_the_split_that_it_began_with(self, old, stored):
+        assert_resumes_as_it_would_have_gone_on(old("broken"), stored / "whole", stored / "list.json")
+
+    def test_its_bundle_gives_the_same_masks_and_still_needs_three_sequences(self, stored, tmp_path):
+        bundle, case = stored / "swinvnetr_bundle", shutil.copytree(stored / "new" / MASK[:-7], tmp_path / "data")
+        main(["segment", str(case), str(tmp_path / "out"), str(bundle), "--device", "cpu"])
+        np.testing.assert_array_equal(voxels(tmp_path / "out" / MASK), voxels(stored / "masks" / MASK))
+        for path in case.glob("*-t[12][nw]*"):
+            path.unlink()
+        with pytest.raises(SystemExit, match="needs any 3 sequences"):
+            main(["segment", str(case), str(tmp_path / "fewer"), str(bundle), "--allow_missing", "true"])
+
+    def test_its_output_folder_keeps_its_rows(self, old, stored, tmp_path):
+        folder = old("masks")
+        main(["segment", str(save_dataset(tmp_path / "more", [10])), str(folder), "--device", "cpu"])
+        before, after = ((each / "volumes.csv").read_text().splitlines() for each in (stored / "masks", folder))
+        assert after[:3] == before and len(after) == 4 and ",T1c," in before[1]

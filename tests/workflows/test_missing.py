@@ -58,13 +58,13 @@ def test_without_t1c_enhancing_tumour_is_not_assessable(trained_run, tmp_path, c
 
 @pytest.fixture(scope="module")
 def finds_all_regions(trained_run, tmp_path_factory):
-    """A run whose network calls a bright FLAIR or T1c edema, a brighter one core and the brightest enhancing."""
+    """A run whose network only thresholds the T1c and the FLAIR, and finds tumour in either."""
     run = shutil.copytree(trained_run, tmp_path_factory.mktemp("fixed") / "run")
     state = weights(run)
     for name in ("head.classify.weight", "head.classify.bias", "detail.coefficients.weight"):
         state[name].zero_()
-    ones, zeros = [1.0] * 3, [0.0] * 3
-    state["detail.coefficients.bias"] = 20 * torch.tensor([[-1.7, -1.2, -2.2], ones, zeros, zeros, ones]).flatten()
+    constant, t1c, flair, nothing = [-3, -1, -3.7], [1, 1, 1], [1.3, 1, 0], [0, 0, 0]  # each for TC, WT and ET
+    state["detail.coefficients.bias"] = 50 * torch.tensor([constant, t1c, nothing, nothing, flair]).flatten()
     torch.save(state, run / "models/model.pt")
     return run
 
@@ -131,6 +131,7 @@ def test_the_default_an_untrained_subset_and_other_weights_refuse(trained_run, t
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_the_longest_stamp_is_read_even_when_cut_to_a_header(scheme):
-    stamp = Stamp(scheme, 2**32 - 1, "f" * 16, True, ("T1c", "T2", "FLAIR"))
+@pytest.mark.parametrize("missing", [("FLAIR",), ("T1", "T2", "FLAIR")])
+def test_the_longest_stamp_is_read_even_when_cut_to_a_header(scheme, missing):
+    stamp = Stamp(scheme, 2**32 - 1, "f" * 16, True, missing)
     assert Stamp.parse(str(stamp)) == Stamp.parse(str(stamp)[:80]) == stamp

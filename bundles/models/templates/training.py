@@ -27,9 +27,9 @@ AUGMENTATION = compose(
     _by_chance("RandPasteTumourd", KEYS, 2),
     _by_chance("RandNoduled", KEYS, 1.5),
     component("bundles.ToSignald", keys="image"),
-    component("bundles.RandCavityd", keys=KEYS, prob="@cavity_share"),
+    component("bundles.RandCavityd", keys=KEYS, prob="$@cavity_share if @augment_share else 0"),
     _by_chance("RandThinRimsd", KEYS, 2),
-    component("bundles.RandCystd", keys=KEYS, prob="$0.75 * @cavity_share"),
+    component("bundles.RandCystd", keys=KEYS, prob="$0.75 * @cavity_share if @augment_share else 0"),
     _by_chance("RandFadeEnhancementd", "image", 2),
     _by_chance("RandNonEnhancingd", KEYS, 0.25),
     _by_chance("RandCoilFieldd", "image", 4),
@@ -135,7 +135,7 @@ def pretrain_config(recipe: Recipe) -> Config:
 
 
 def multi_gpu_overlay() -> Config:
-    """It has no `initialize`, which MONAI runs before an archive's code can be imported. `run` joins the processes."""
+    """The trainer joins the processes, as MONAI runs `initialize` before an archive's code can be imported."""
     return {"device": component("bundles.default_device")}  # one for each process, whatever came before
 
 
