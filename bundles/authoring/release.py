@@ -60,7 +60,7 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
     ancestors = _ancestors(runs[0], root)
     first = 1 + sum(len(ancestor["commands"]) for ancestor in ancestors)
     commands = [_command(recipe, stage, number) for number, stage in enumerate(stages, start=first)]
-    cleaning = {name: recipe.segmenting[name] for name in CLEANING_SETTINGS} | CORRECTION
+    cleaning: Config = {name: recipe.segmenting[name] for name in CLEANING_SETTINGS} | CORRECTION
     weights, trained = load_tensors(runs[-1] / WEIGHTS_FILE), [stage.configs["train.json"] for stage in stages]
     with TemporaryDirectory() as scratch:
         trial = Path(scratch)

@@ -1,16 +1,19 @@
 """Whether two sequences show the same anatomy in the same place, judged by the directions of their edges.
 
 Intensities differ between sequences, and edges do not. The brain's outline is left out, as one mask may have cut both.
+A blurred or noisy scan has few edges to agree, so where they show nothing, the correlation of fine detail is asked too.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from bundles.core.morphology import eroded
 
 STEP_MM = 2  # the scans are compared at this voxel size
 AWAY_STEPS = 4
+DETAIL_STEPS = 1.5  # the sigma of the blur that fine detail is the difference from
 POINTS, LEAST_POINTS = 12_000, 300
 NEIGHBOURS = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 
@@ -62,6 +65,20 @@ def agreement(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> Agre
     between = (after - before) / np.maximum(2 * (2 * score(best) - after - before), 1e-9)  # the top of a parabola
     away = np.mean([score(each) for each in best + AWAY_STEPS * NEIGHBOURS])
     return Agreement(float(STEP_MM * np.linalg.norm(best + between)), float(score(best) - away))
+
+
+def detail_correlation(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> float:
+    """How alike the fine detail of two halved scans is as they lie, from 0 to 1, whichever way their contrasts run."""
+    if np.count_nonzero(inside) < LEAST_POINTS:
+        return 0.0
+    weight = ndimage.gaussian_filter(inside.astype(np.float32), DETAIL_STEPS)[inside]  # so the outline plays no part
+    details = [
+        each[inside] - ndimage.gaussian_filter(each * inside, DETAIL_STEPS)[inside] / weight for each in (first, second)
+    ]
+    # Squashed, so that a few vessels or a tumour's rim do not decide it.
+    a, b = (np.tanh(detail / (2 * np.median(np.abs(detail)) + 1e-9)) for detail in details)
+    a, b = a - a.mean(), b - b.mean()
+    return float(abs(a @ b) / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-9))
 
 
 def _edges(image: np.ndarray, points: np.ndarray, strides: np.ndarray) -> np.ndarray:

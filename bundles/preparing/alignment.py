@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, affine_of
-from bundles.preparing.agreement import agreement, halved, interior
+from bundles.preparing.agreement import agreement, detail_correlation, halved, interior
 from bundles.preparing.registration import register
 
 # Sharpness of agreement. Real pairs have over 0.065, and those of two patients under 0.045.
 FAILED_BELOW, DOUBTFUL_BELOW, SURE_FROM = 0.045, 0.06, 0.12
+LEAST_CORRELATION = 0.2  # of fine detail. Registration itself raises that of two patients
 MOST_LEFT_MM = 3.0  # what the edges may still say of a good registration
 STILL_MM = 1.0  # a sequence that would move less, and gain little, is spared the interpolation
 MIRRORED_RATIO = 1.3
@@ -32,21 +33,34 @@ class Anchor:
     def __init__(self, volume: Volume, brain: Volume) -> None:
         self.volume, self.brain = volume, brain
         self._halved = halved(volume.on(brain.grid, smooth=True))
+        self._aligned: list[Volume] = []  # the sequences so far, which vouch for others where the anchor is dull
         self._points = brain.grid.to_world(np.argwhere(brain.data[::4, ::4, ::4]) * 4)
 
     def align(self, moving: Volume) -> Alignment:
         """Tries one start after another until it is sure."""
         best = as_it_lies = self._measured(np.eye(4), self._sharpness(moving, np.eye(4)))
+        tried = []
         for start, with_outline in self._starts(moving):
-            matrix = register(self.volume, self.brain, moving, start, with_outline)
-            if matrix is not None and (sharpness := self._sharpness(moving, matrix)) > best.sharpness:
-                best = self._measured(matrix, sharpness)
+            if (matrix := register(self.volume, self.brain, moving, start, with_outline)) is not None:
+                tried.append(self._measured(matrix, self._sharpness(moving, matrix)))
+                best = max(best, tried[-1], key=lambda each: each.sharpness)
             if best.sharpness >= SURE_FROM:
                 break
         if best.sharpness < FAILED_BELOW:
+            best = self._best_by_detail(moving, tried)
+        elif best.millimetres < STILL_MM and as_it_lies.sharpness > 0.95 * best.sharpness:
+            best = as_it_lies
+        self._aligned.append(moving.moved(best.matrix))
+        return best
+
+    def _best_by_detail(self, moving: Volume, tried: list[Alignment]) -> Alignment:
+        """Refuses unless the fine detail agrees, under one of them, with the anchor or a sequence that is on it."""
+        witnesses = [self._halved, *(self._on_brain(each)[0] for each in self._aligned)]
+        placed = (self._on_brain(moving.moved(each.matrix)) for each in tried)
+        likeness = [max(detail_correlation(other, *each) for other in witnesses) for each in placed]
+        if max(likeness, default=0) < LEAST_CORRELATION:
             raise Refusal("no registration makes their anatomy agree. Check that both show the same patient's brain.")
-        is_no_better = best.millimetres < STILL_MM and as_it_lies.sharpness > 0.95 * best.sharpness
-        return as_it_lies if is_no_better else best
+        return tried[int(np.argmax(likeness))]
 
     def fits_better_mirrored(self, moving: Volume, found: Alignment) -> bool:
         """A brain is nearly symmetric, so a file whose header has left and right swapped registers fairly well."""
@@ -61,10 +75,13 @@ class Anchor:
         yield np.eye(4), False  # for a stripped brain against a head
 
     def _sharpness(self, moving: Volume, matrix: np.ndarray) -> float:
-        image = moving.moved(matrix).on(self.brain.grid, smooth=True, outside=np.nan)
-        inside = interior(self.brain.data & np.isfinite(image), 4)
-        found = agreement(self._halved, halved(np.nan_to_num(image)), inside)
+        found = agreement(self._halved, *self._on_brain(moving.moved(matrix)))
         return found.sharpness if found and found.shift_mm < MOST_LEFT_MM else 0.0
+
+    def _on_brain(self, volume: Volume) -> tuple[np.ndarray, np.ndarray]:
+        """The volume halved, and the interior of the brain that it covers."""
+        image = volume.on(self.brain.grid, smooth=True, outside=np.nan)
+        return halved(np.nan_to_num(image)), interior(self.brain.data & np.isfinite(image), 4)
 
     def _measured(self, matrix: np.ndarray, sharpness: float) -> Alignment:
         steps = self._points @ (np.linalg.inv(matrix) - np.eye(4))[:3, :3].T + np.linalg.inv(matrix)[:3, 3]

@@ -7,12 +7,12 @@ import numpy as np
 
 from bundles.core.errors import Refusal
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
-from bundles.preparing.agreement import agreement, halved, interior
+from bundles.preparing.agreement import agreement, detail_correlation, halved, interior
 from bundles.preparing.enhancement import enhancement
 
 MIN_CONTAINMENT = 0.96  # aligned cases reach 0.98, and a 5 mm shift gives about 0.94
 FLAGGED_SHIFT_MM, REGISTERED_SHIFT_MM = 4.4, 6.0  # published BraTS cases reach 5.6
-LEAST_SHARPNESS = 0.055
+LEAST_SHARPNESS, LEAST_CORRELATION = 0.055, 0.1
 MIN_COVERAGE = 0.9
 SAME_CONTENT = 0.99999
 THICK_SLICE_MM = 3.5
@@ -20,21 +20,35 @@ SAMPLED_VOXELS = 50_000
 
 
 def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarray) -> tuple[list[str], list[str]]:
-    """The stripped sequences that are plainly out of line with the first, and warnings of those that are a little."""
-    out_of_line, warnings, anchor = [], [], halved(images[0])
-    for name, image, brain in zip(names[1:], images[1:], brains[1:], strict=True):
-        shared = brains[0] & brain
-        containment = int(np.count_nonzero(shared)) / max(
-            1, min(int(np.count_nonzero(each)) for each in (brains[0], brain))
-        )
-        found = agreement(anchor, halved(image), interior(shared, 4))
-        is_off = found and (found.shift_mm >= REGISTERED_SHIFT_MM or found.sharpness < LEAST_SHARPNESS)
-        # A map of the user's own may show too little anatomy for its edges to be trusted.
-        if containment < MIN_CONTAINMENT or (is_off and name in SEQUENCES):
+    """The stripped sequences that are not shown to lie in line with the first, and warnings of those a little off.
+
+    Where a sequence's edges say nothing against the first's, any sequence that is known to be in line may vouch for it.
+    """
+    halves, out_of_line, unproved, warnings = list(map(halved, images)), [], [], []
+    for index, name in enumerate(names[1:], start=1):
+        shared, smaller = brains[0] & brains[index], min(int(np.count_nonzero(brains[each])) for each in (0, index))
+        found = agreement(halves[0], halves[index], interior(shared, 4))
+        if np.count_nonzero(shared) < MIN_CONTAINMENT * max(1, smaller):
             out_of_line.append(name)
-        elif found and found.shift_mm >= FLAGGED_SHIFT_MM and found.sharpness >= LEAST_SHARPNESS:
+        elif found and found.sharpness < LEAST_SHARPNESS:
+            unproved += [index] * (name in SEQUENCES)  # a map of the user's own may show too little anatomy to tell
+        elif found and found.shift_mm >= REGISTERED_SHIFT_MM and name in SEQUENCES:
+            out_of_line.append(name)
+        elif found and found.shift_mm >= FLAGGED_SHIFT_MM:
             warnings.append(f"{name} is about {found.shift_mm:.0f} mm off the {names[0]}, which blurs the mask's edges")
-    return out_of_line, warnings
+    witnesses = [index for index, name in enumerate(names) if name not in out_of_line and index not in unproved]
+    for witness in witnesses:  # which grows with each that is vouched for
+        for index in list(unproved):
+            if _lie_in_line(halves[witness], halves[index], interior(brains[witness] & brains[index], 4)):
+                unproved.remove(index)
+                witnesses.append(index)
+    return [name for index, name in enumerate(names) if name in out_of_line or index in unproved], warnings
+
+
+def _lie_in_line(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> bool:
+    if (found := agreement(first, second, inside)) and found.sharpness >= LEAST_SHARPNESS:
+        return found.shift_mm < FLAGGED_SHIFT_MM
+    return detail_correlation(first, second, inside) >= LEAST_CORRELATION
 
 
 def describe_slices(slice_mm: Mapping[str, float]) -> list[str]:

@@ -8,6 +8,8 @@ from scipy import ndimage
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume
 from bundles.finding.discovery import find_cases
+from bundles.preparing.agreement import agreement, halved, interior
+from bundles.preparing.alignment import FAILED_BELOW
 from bundles.preparing.coverage import coverage_warnings
 from bundles.training.likeness import alike, signature
 from tests.support import from_environment, only_scan, save_case, voxels
@@ -42,6 +44,26 @@ def test_another_patients_t1c_is_refused_even_inside_the_same_brain_mask(real, t
     (image, _, affine), (other, _, _) = real
     with pytest.raises(Refusal, match=r"same patient|do not line up"):
         read(tmp_path, np.stack([other[T1C], *image[T1:]]) * ((image[T1] > 0) & (other[T1] > 0)), affine)
+
+
+def dulled(sequence, noise):
+    """Blurred across 9 mm and noisy, as many older scans are."""
+    brain = sequence > 0
+    blurred = ndimage.uniform_filter(sequence, (3, 3, 9)) / ndimage.uniform_filter(1.0 * brain, (3, 3, 9)).clip(0.1)
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=brain.shape), 1.2)
+    return (blurred + noise * np.median(sequence[brain]) * grain / grain.std()).clip(1).astype(np.float32) * brain
+
+
+@pytest.mark.parametrize("shift", [0, 9])
+def test_a_t1c_with_too_few_edges_is_not_taken_for_another_patients(real, tmp_path, shift):
+    image, _, affine = real[1]
+    scans = np.stack([dulled(image[T1C], 0.25), *np.roll(image[T1:], shift, axis=1)])
+    halves = [halved(each) for each in (scans[T1C], image[FLAIR])]
+    assert agreement(*halves, interior(image[T1C] > 0, 4)).sharpness < FAILED_BELOW
+    scan = read(tmp_path, scans, affine)
+    centre = [*scan.grid.to_world(np.divide(scan.grid.shape, 2)), 1]
+    moved = [np.linalg.norm(matrix @ centre - centre) for _, matrix in scan.placements]
+    assert moved == pytest.approx([0, shift, shift, shift], abs=1.5)
 
 
 def test_thick_slices_are_flagged(real, tmp_path):
