@@ -21,8 +21,8 @@ class Conv(nn.Conv3d):
             if reach[axis] < centre:
                 weight = weight.narrow(axis + 2, centre - reach[axis], 2 * reach[axis] + 1)
         volume = input.permute(0, 4, 1, 2, 3)
-        if volume.is_cuda and self.groups == self.in_channels:
-            volume = volume.contiguous()  # channels-last would go to cuDNN, which takes one channel at a time
+        if volume.is_cuda:
+            volume = volume.contiguous()  # on channels-last input, cuDNN takes one group of channels at a time
         output = F.conv3d(volume, weight, self.bias, padding=reach, groups=self.groups)
         return output.permute(0, 2, 3, 4, 1)
 

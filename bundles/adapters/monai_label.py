@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ignite.engine import Events
@@ -10,10 +11,10 @@ from ignite.engine import Events
 from bundles.formats.files import read_json, write_bytes, write_json
 from bundles.models.bundle import Bundle
 from bundles.models.callers import callers_in
-from bundles.models.config import differences
-from bundles.models.layout import CARD_FILE, METADATA_FILE, WEIGHTS_FILE
+from bundles.models.config import Config, differences
+from bundles.models.layout import CARD_FILE, CONFIGS_FOLDER, METADATA_FILE, WEIGHTS_FILE
 from bundles.models.provenance import kept_before, read_trained_on, write_trained_on
-from bundles.models.stored import model_of
+from bundles.models.stored import model_of, write_configs
 from bundles.runtime.processes import on_first_process
 from bundles.training.run import Run
 from bundles.training.run_bundle import validation_scores
@@ -23,6 +24,7 @@ from bundles.training.validation import KEY_METRIC
 logger = logging.getLogger(__name__)
 
 LABELS_MODULE, LABELS_CONFIG = "monailabel.tasks.train.bundle", "monailabel_train.json"
+INFERENCE_FILE = CONFIGS_FOLDER / "inference.json"
 
 
 def label_is_training() -> bool:
@@ -34,10 +36,16 @@ def if_label_is_training(settings: Mapping[str, Any]) -> Mapping[str, Any]:
     return settings if label_is_training() else {}
 
 
+def _uncorrected(root: Path) -> Config:
+    """The bundle's inference.json without the correction for thick slices, which was measured for its own weights."""
+    config = Bundle(root).configs[INFERENCE_FILE.name]
+    return config | {"et_logit_per_mm": 0.0} if config.get("et_logit_per_mm") else config
+
+
 class LabelPromotion:
     """Under MONAI Label, weights that beat the bundle's on the run's validation cases take their place.
 
-    The old weights, metadata and model card are kept, with "_before_RUN" in their names.
+    The old weights, metadata, inference.json and model card are kept, with "_before_RUN" in their names.
     """
 
     def __init__(self, run_folder: Run) -> None:
@@ -60,7 +68,7 @@ class LabelPromotion:
             reason = "there are no validation cases"
         else:
             old = validation_scores(run, root, run.path / "before")[KEY_METRIC]
-            as_served = model_of(Bundle(root).configs["inference.json"])  # its inferer and postprocessing may differ
+            as_served = model_of(_uncorrected(root))  # its inferer and postprocessing may differ
             scores = validation_scores(run, run.path, run.path / "after", **as_served)
             on_first_process(lambda: self._decide(old, scores))
             return
@@ -71,11 +79,13 @@ class LabelPromotion:
         if new <= old:
             logger.info("The bundle keeps its weights: validation Dice is %.4f for them and %.4f for %s", old, new, run)
             return
-        for file in (WEIGHTS_FILE, METADATA_FILE, CARD_FILE):
+        for file in (WEIGHTS_FILE, METADATA_FILE, CARD_FILE, INFERENCE_FILE):
             write_bytes(root / kept_before(file, run.name), (root / file).read_bytes())
         metadata = read_json(root / METADATA_FILE)
         metadata.pop("weights", None)  # it describes the old ones
         write_json(root / METADATA_FILE, metadata | {"eval_metrics": scores})
+        if (config := _uncorrected(root)) != Bundle(root).configs[INFERENCE_FILE.name]:
+            write_configs(root, {INFERENCE_FILE.name: config})
         write_trained_on(root, read_trained_on(run))
         for file in (CARD_FILE, WEIGHTS_FILE):
             write_bytes(root / file, (run / file).read_bytes())

@@ -5,7 +5,7 @@ from typing import Any
 
 from bundles.core.regions import REGIONS
 from bundles.models.templates.recipes import Recipe
-from bundles.pipeline.robustness import TITLES
+from bundles.pipeline.robustness import FLAT, PLAIN, RESECTED, TITLES
 from bundles.training.card import CARD_METRICS, markdown_table
 
 LICENCE = "CC-BY-NC-4.0"
@@ -13,16 +13,21 @@ DATA = (
     "24 patients of BraTS 2021 (CC BY 4.0, but four of its 2023 release under CC BY-NC 4.0; Baid et al., "
     "arXiv:2107.02314; Menze et al., IEEE TMI 34(10), 2015; Bakas et al., Sci Data 4:170117, 2017) and 30 of "
     "BraTS-Africa (CC BY-NC 4.0; Adewole et al., arXiv:2305.19369), with the label maps of the BraTS annotators, and 2 "
-    "with multiple sclerosis and no tumour (CC BY; Lesjak et al., Neuroinformatics, 2017). Six of the patients served "
-    "for validation until the last stage. The scans were stored at 8 bits."
+    "with multiple sclerosis and no tumour (CC BY; Lesjak et al., Neuroinformatics, 2017). The scans were stored at "
+    "8 bits. Six of the patients served for validation in the first three stages. The later recipes and thresholds "
+    "were chosen on 16 patients of BraTS 2019, which were never trained on."
 )
-TEST_DATA = "4 patients of BraTS 2021 and 4 of BraTS-Africa, used for no training and no choice"
+TEST_DATA = (
+    "22 patients of BraTS 2018 (Menze et al., 2015; Bakas et al., 2017; Bakas et al., arXiv:1811.02629), 4 of BraTS "
+    "2021 and 4 of BraTS-Africa, used for no training and no choice"
+)
 LIMITS = (
-    "It learned from only 54 tumours, and was tested on 8 from the same two collections. Look at every mask.",
-    "It is for adult glioma before treatment. It knows no resection cavities, metastases or children.",
+    "It learned from only 54 tumours, and was tested on 30, nearly all of high grade. Look at every mask.",
+    "It is for adult glioma. It knows no metastases or children.",
+    "It learned resection cavities from simulations alone. No real labelled scan after surgery has been scored.",
     "It is a third of the paper's width, has a full-resolution path that the paper lacks, and was trained far less.",
     "The core is its weak region, above all in tumours that do not enhance.",
-    "It draws enhancing tumour larger in thick slices. Compare volumes only between scans with like slices.",
+    "It draws enhancing tumour larger in thick slices. A higher threshold undoes that only on average.",
     "A lesion that it is not sure of is left out. The warnings name any of 0.5 ml or more.",
     "The network needs skull-stripped, co-registered scans. With the `raw` extra, others are prepared first.",
 )
@@ -34,6 +39,13 @@ HARD_COLUMNS = {
     "worst_false_ml": ("False tumour", "{:.1f} ml"),
     "nodules_kept": ("Nodules kept", "{:.0%}"),
 }
+RESECTION_COLUMNS = {
+    "cavities_called_core": ("Cavities called core", "{:.0%}"),
+    "remnants_kept": ("Remnants kept", "{:.0%}"),
+    "worst_false_ml": HARD_COLUMNS["worst_false_ml"],
+}
+DEEPEST_LEVELS = {"SwinBTS": "ETrans", "SwinVNETR": "the non-local block"}
+NOTABLE_DICE = 0.01
 
 
 def shipped_metadata(provenance: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,6 +55,7 @@ def shipped_metadata(provenance: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "data_source": f"{DATA} See docs/data_license.txt.",
         "eval_metrics": {"mean_dice": default["dice"]["mean"][0], **means},
+        "sequence_subsets": provenance["sequence_subsets"],
         "weights": facts | dict(provenance),
     }
 
@@ -53,6 +66,7 @@ def shipped_card(recipe: Recipe, provenance: Mapping[str, Any]) -> str:
     default = scores["default"]
     overall = {title: default[metric] for metric, title in CARD_METRICS.items()}
     stressed = {name: each["dice"] for name, each in scores.items() if name != "default"}
+    rows, enough = provenance["robustness"], " or ".join(map(" with ".join, provenance["sequence_subsets"]))
     limits = "\n".join(f"- {limit}" for limit in LIMITS)
     return f"""\
 # {recipe.architecture} brain tumour segmentation
@@ -69,11 +83,11 @@ python -m monai.bundle run inference --config_file configs/inference.json --data
 
 | | |
 |---|---|
-| Input | T1c, T1, T2 and FLAIR of one brain. With `--allow_missing true`, any three |
+| Input | T1c, T1, T2 and FLAIR of one brain. With `--allow_missing true`, any that include {enough} |
 | Network output | Logits of tumour core (TC), whole tumour (WT) and enhancing tumour (ET) |
 | Saved mask | 1 necrosis, 2 edema, 3 enhancing, on the T1c's grid |
 | Overlays on `inference.json` | `evaluate.json` runs `evaluating`, and `explain.json` runs `explaining` |
-| Overlays on `train.json` | `paper.json` for the published network and recipe, `multi_gpu_train.json` for torchrun |
+| Overlays on `train.json` | `full_scale.json` for a GPU, `paper.json` as published, `multi_gpu_train.json` for torchrun |
 
 ## Scores
 
@@ -84,7 +98,7 @@ Each cell is the mean by `evaluating`, with its 95% bootstrap interval over pati
 
 {_table("Dice", stressed)}
 
-Noise is Gaussian, in percent of each sequence's range. Without T1c, the mean is over TC and WT.
+Noise is Gaussian, in percent of each sequence's range. A mean is over the regions that can be assessed.
 
 ### On harder scans
 
@@ -92,7 +106,14 @@ Noise is Gaussian, in percent of each sequence's range. Without T1c, the mean is
 unaltered case's mask, and the changes of volume are means against that mask. "False tumour" lies over 5 mm from the
 reference, in the worst case.
 
-{_hard_table(provenance["robustness"])}
+{_hard_table([row for row in rows if row["condition"] not in RESECTED], HARD_COLUMNS)}
+{_deepest_level(recipe, rows)}
+### After surgery, simulated
+
+The same command replaces each core by a cavity. A cavity counts as called core if over a tenth of it is, and a
+remnant as kept if a quarter of it is called core.
+
+{_hard_table([row for row in rows if row["condition"] in RESECTED], RESECTION_COLUMNS)}
 
 ## Limits
 
@@ -125,10 +146,19 @@ def _training(facts: Mapping[str, Any]) -> str:
     return "\n".join([summary, "", "```", *facts["commands"], "```"])
 
 
-def _hard_table(rows: Sequence[Mapping[str, Any]]) -> str:
-    lines = [["Condition", *(title for title, _ in HARD_COLUMNS.values())], ["---"] * (1 + len(HARD_COLUMNS))]
+def _deepest_level(recipe: Recipe, rows: Sequence[Mapping[str, Any]]) -> str:
+    dice = {row["condition"]: row.get("dice") for row in rows}
+    if FLAT not in dice:
+        return ""
+    gain, block = dice[PLAIN] - dice[FLAT], DEEPEST_LEVELS[recipe.architecture]
+    verdict = f"adds {gain:.3f} to the Dice" if gain >= NOTABLE_DICE else "does next to nothing for the Dice"
+    return f"\nBy the last row, {block} {verdict} of these weights.\n"
+
+
+def _hard_table(rows: Sequence[Mapping[str, Any]], columns: Mapping[str, tuple[str, str]]) -> str:
+    lines = [["Condition", *(title for title, _ in columns.values())], ["---"] * (1 + len(columns))]
     for row in rows:
-        cells = (cell.format(row[name]) if name in row else "" for name, (_, cell) in HARD_COLUMNS.items())
+        cells = (cell.format(row[name]) if name in row else "" for name, (_, cell) in columns.items())
         lines.append([TITLES[row["condition"]], *cells])
     return markdown_table(lines)
 

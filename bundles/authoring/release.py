@@ -37,7 +37,7 @@ from bundles.version import __version__
 
 # Chosen on validation patients, for the shipped weights.
 SUBSETS = [["T1c"], ["FLAIR"]]  # any sequences that hold one of these are taken
-CORRECTION = {"et_logit_per_mm": 0.35}
+CORRECTION = {"et_logit_per_mm": 0.3}
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "default": {},

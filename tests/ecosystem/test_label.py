@@ -217,6 +217,8 @@ def test_better_weights_are_served_and_the_old_ones_kept(label, tmp_path):
     assert [path.read_bytes() for path in root.glob("models/model_before_*.pt")] == [shipped_weights()]
     assert "weights" not in json.loads((root / "configs/metadata.json").read_text())
     windows = json.loads((root / "configs/inference.json").read_text())  # the bundle keeps its own
+    (old,) = (json.loads(path.read_text()) for path in root.glob("configs/inference_before_*.json"))
+    assert windows == old | {"et_logit_per_mm": 0} != old
     options = [part for name in ("roi_size", "window_growth") for part in (f"--{name}", windows[name])]
     python("-m", "bundles", "segment", real_case(case), tmp_path, run, "--report", "false", *options, cwd=ROOT)
     served = voxels(infer(label, TRAINED, case))

@@ -60,6 +60,14 @@ def test_a_downloaded_archive_segments_and_loads(dist, bundle, tmp_path):
     assert python("-c", LOAD, root.parent, bundle, cwd=tmp_path).count("equal True") == 2
 
 
+def test_the_overlay_for_several_gpus_works_from_outside_an_archive(dist, tmp_path):
+    root = unpacked(dist, BUNDLES[0], tmp_path / "zoo")
+    configs = [str(root / "configs" / name) for name in ("train.json", "multi_gpu_train.json")]
+    where = ("--bundle_root", root, "--config_file", configs, "--dataset_dir", real_case(), "--output_dir", "run")
+    brief = ("--fold", "all", "--epochs", 1, "--steps_per_epoch", 1, "--roi_size", 32)
+    assert "The run is a bundle" in python("-m", "monai.bundle", "run", "training", *where, *brief, cwd=tmp_path)
+
+
 def test_the_hugging_face_layout(dist, tmp_path):
     """The repository holds an archive's top folder at its root, and the revision is the version."""
     case, root = real_case(), unpacked(dist, BUNDLES[1], tmp_path / "repository")

@@ -8,7 +8,20 @@ from monai.data import MetaTensor
 
 import bundles
 from bundles.__main__ import main
-from tests.support import OBLIQUE, phantom, save_case, save_dataset, segment, train, voxels, weights, workflow
+from bundles.core.regions import REGIONS
+from bundles.inference.ensemble import with_confidence
+from tests.support import (
+    OBLIQUE,
+    only_scan,
+    phantom,
+    save_case,
+    save_dataset,
+    segment,
+    train,
+    voxels,
+    weights,
+    workflow,
+)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +58,17 @@ def test_one_member_gives_that_bundles_own_mask(trained_run, tmp_path, tta):
     one, own = ({path.name: path.read_bytes() for path in (tmp_path / name).glob("*.*")} for name in ("one", "own"))
     assert one == own
     assert pd.read_csv(tmp_path / "own/volumes.csv").confidence.notna().tolist() == [tta]
+
+
+@pytest.mark.parametrize(("shared", "has_tumour", "is_flagged"), [(7, True, False), (6, True, True), (0, False, False)])
+def test_a_mask_that_the_votes_disagree_on_is_flagged(dataset, shared, has_tumour, is_flagged):
+    scan = only_scan(dataset / "BraTS-GLI-00000-000")
+    votes = np.zeros((2, 3, 20, 1, 1), np.uint8)
+    votes[0, :, :10] = votes[1, :, 10 - shared : 20 - shared] = 255
+    mask = MetaTensor(torch.full((1, *scan.input_grid.shape), int(has_tumour)), torch.tensor(scan.input_grid.affine))
+    item = with_confidence({"scan": scan, "votes": list(votes), "regions": REGIONS, "pred": mask})
+    assert item["confidence"] == shared / 10
+    assert ["the confidence is low (0.6)" in text for text in item["scan"].warnings] == [True] * is_flagged
 
 
 def test_a_patient_that_any_member_saw_is_named(trained_run, other_run, dataset, tmp_path):

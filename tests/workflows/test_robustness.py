@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import ndimage
 
 from bundles.__main__ import main
 from bundles.commands.phantoms import make_phantom
 from bundles.preparing import hardships
+from bundles.preparing.resections import cavity_for
 from tests.support import only_scan, phantom, save_case, save_dataset, train, voxels
 
 
@@ -50,6 +52,27 @@ def test_a_looser_mask_adds_3_mm_around_the_same_brain(scan):
     assert loose.brain[:, 0].any() and loose.brain[..., -1].any()
 
 
+def test_a_cavity_is_the_core_and_3_mm_of_unlabelled_fluid(scan):
+    altered, core = hardships.resected(scan), np.isin(tissues_of(scan), (1, 3))
+    outside = ndimage.distance_transform_edt(~core)
+    np.testing.assert_array_equal(tissues_of(altered), tissues_of(scan) * (outside > 3))
+    np.testing.assert_array_equal(altered.image[:, outside > 9], scan.image[:, outside > 9])
+    t1c, t1, t2, flair = np.median(altered.image[:, core], axis=1) / np.median(scan.image[:, scan.brain[0]], axis=1)
+    assert max(t1c, t1, flair) < 0.6 and t2 > 1.5
+
+
+def test_a_fresh_cavity_has_blood_behind_and_air_in_front(scan):
+    altered, cavity = hardships.resected(scan, is_fresh=True), cavity_for(tissues_of(scan))
+    t1, rows = altered.image[1] / np.median(scan.image[1][scan.brain[1]]), np.flatnonzero(cavity.any(axis=(0, 2)))
+    back, front = (np.median(t1[:, row][cavity[:, row]]) for row in rows[[3, -4]])
+    assert back > 1.3 and front < 0.2
+
+
+def test_a_remnant_is_one_millilitre_of_the_core(scan):
+    left = np.isin(tissues_of(hardships.resected(scan, leaves_remnant=True)), (1, 3))
+    assert left.sum() == 1000 and np.isin(tissues_of(scan)[left], (1, 3)).all()
+
+
 def test_the_table_follows_from_each_conditions_masks(trained_run, tmp_path):
     main(
         [
@@ -67,6 +90,8 @@ def test_the_table_follows_from_each_conditions_masks(trained_run, tmp_path):
     true = phantom(9)[1] > 0
     assert table.wt_change["mixed_5mm"] == pytest.approx(abs(thick.sum() / plain.sum() - 1), abs=1e-4)
     assert table.dice_wt["mixed_5mm"] == pytest.approx(2 * (thick & true).sum() / (thick.sum() + true.sum()), abs=1e-4)
+    core = np.isin(voxels(next(tmp_path.glob("robustness/fresh_cavity/*.nii.gz"))), (1, 3))
+    assert table.cavities_called_core["fresh_cavity"] == (core[cavity_for(phantom(9)[1])].mean() > 0.1)
     assert table.dice["plain"] > table.dice["mixed_5mm"] and table.dice_with_plain["mixed_5mm"] < 1
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -43,6 +44,25 @@ def test_they_segment_a_real_case(bundle, tmp_path):
     assert pd.read_csv(output / "scores.csv").dice.min() > 0.75
     assert "seen in training" in pd.read_csv(output / "volumes.csv").warnings[0]
     assert sum(path.stat().st_size for path in output.glob("report_files/*")) <= 3e6
+
+
+def test_a_resected_core_is_not_found_again(bundle, tmp_path):
+    case = from_environment("BRATS_DIR") / CASE
+    before, after = (
+        pd.read_csv(
+            segment(bundle, case, tmp_path / name, "evaluate.json", hardship=name, report=False) / "volumes.csv"
+        )
+        for name in ("none", "cavity")
+    )
+    assert after.tc_ml[0] < 0.1 * before.tc_ml[0] and after.wt_ml[0] > 0.3 * before.wt_ml[0]
+
+
+def test_they_segment_a_real_case_from_t1c_and_flair(bundle, tmp_path):
+    (tmp_path / "data").mkdir()
+    for ending in ("t1ce", "flair", "seg"):
+        shutil.copy(next((from_environment("BRATS_DIR") / CASE).glob(f"*_{ending}.nii.gz")), tmp_path / "data")
+    output = segment(bundle, tmp_path / "data", tmp_path / "out", "evaluate.json", allow_missing=True, report=False)
+    assert pd.read_csv(output / "scores.csv").dice.min() > 0.75
 
 
 def test_exports_match_eager_pytorch(bundle, tmp_path):
