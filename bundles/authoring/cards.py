@@ -87,7 +87,7 @@ python -m monai.bundle run inference --config_file configs/inference.json --data
 | Network output | Logits of tumour core (TC), whole tumour (WT) and enhancing tumour (ET) |
 | Saved mask | 1 necrosis, 2 edema, 3 enhancing, on the T1c's grid |
 | Overlays on `inference.json` | `evaluate.json` runs `evaluating`, and `explain.json` runs `explaining` |
-| Overlays on `train.json` | `full_scale.json` for a GPU, `paper.json` as published, `multi_gpu_train.json` for torchrun |
+| Overlays on `train.json` | `full_scale.json` for a GPU, `paper.json` as published, and `multi_gpu_train.json` |
 
 ## Scores
 
