@@ -1,12 +1,15 @@
-"""Whether the scans end before the brain does."""
+"""Whether the scans end before the brain does, or have a hole in it."""
 
 import numpy as np
+from scipy import ndimage
 
+from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
 from bundles.preparing.scan import Scan
 
 CUT_SHARE = 0.3  # of the brain's largest section. At its natural ends it has under a tenth
 LEAST_TOUCH_MM2 = 20
+LEAST_HOLE_ML = 1
 
 
 def cut_faces(brain: np.ndarray) -> list[tuple[int, int]]:
@@ -16,6 +19,31 @@ def cut_faces(brain: np.ndarray) -> list[tuple[int, int]]:
         areas = np.count_nonzero(brain, axis=tuple(other for other in range(3) if other != axis))
         faces += [(axis, end) for end in (side.start, side.stop - 1) if areas[end] > CUT_SHARE * areas.max()]
     return faces
+
+
+def hole_ml(brain: np.ndarray) -> float:
+    """The volume with brain on all six sides, so that a hole counts even if it reaches the surface."""
+    brain = brain[::2, ::2, ::2]
+    hole = ~brain
+    for axis in range(3):
+        hole &= np.logical_or.accumulate(brain, axis) & np.flip(
+            np.logical_or.accumulate(np.flip(brain, axis), axis), axis
+        )
+    return 8 * np.count_nonzero(ndimage.binary_opening(hole)) / 1000 if hole.any() else 0  # opened, to lose clefts
+
+
+def hole_warnings(scan: Scan) -> list[str]:
+    """Refuses a hole that several sequences share, as a tumour may have been stripped away with the skull.
+
+    In one sequence alone, fluid or air may simply be as black as the background.
+    """
+    millilitres = hole_ml(scan.whole_brain.data)
+    if millilitres < LEAST_HOLE_ML:
+        return []
+    found = f"the brain has a hole of {millilitres:.0f} ml"
+    if len(scan.slice_mm) > 1:
+        raise Refusal(f"{found} in every sequence, where a tumour may have been. Give the scans with their skull.")
+    return [f"{found}, and any tumour there is missed"]
 
 
 def coverage_warnings(scan: Scan, tissues: Volume) -> list[str]:

@@ -14,7 +14,7 @@ from bundles.core.extras import needing_raw_extra
 from bundles.core.grid import Grid, Volume, bounding_box
 from bundles.formats.files import write_bytes
 from bundles.formats.images import read_image
-from bundles.preparing.foreground import MAX_BRAIN_ML, MIN_BRAIN_ML
+from bundles.preparing.foreground import MAX_BRAIN_ML, MIN_BRAIN_ML, enclosed
 
 LEAST_STRIPPED_ML, USUAL_ML = 300, (900, 2150)
 LEAST_SHARE_IN_HEAD = 0.9
@@ -98,7 +98,7 @@ def _given_mask(head: Volume, paths: Sequence[Path]) -> Volume | None:
     is_air = values < values.min() + 0.2 * (values.mean() - values.min())
     if not head.grid.nests_with(image.grid) or (brain.any() and 1 - is_air[brain].mean() < LEAST_SHARE_IN_HEAD):
         raise Refusal(f"the brain mask {path} does not lie on the head of its T1c. Give one that does, or remove it.")
-    return Volume(brain, grid)
+    return Volume(brain | enclosed(brain), grid)  # stripping tools often leave a tumour's core out
 
 
 def _register(

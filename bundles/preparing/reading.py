@@ -17,6 +17,7 @@ from bundles.finding.case import Case
 from bundles.formats.images import read_image
 from bundles.formats.stamp import stamped_slice_mm
 from bundles.preparing.checks import check_sequences, compare_placement, describe_slices
+from bundles.preparing.coverage import hole_warnings
 from bundles.preparing.foreground import MAX_BRAIN_MM, Foreground, find_foreground, not_finite_in_brain
 from bundles.preparing.label_placement import placed_label
 from bundles.preparing.preparation import Preparation, prepare
@@ -49,7 +50,7 @@ def read_scan(
         del volumes, volume, foregrounds  # they are larger than the scan, and the checks take more
         shown = {name: np.where(scan.brain[n], scan.image[n], np.nan) for n, name in enumerate(slice_mm)}
         warnings += check_sequences(shown, files, check_swaps, case.contrast_in_doubt)
-        warnings += describe_slices(slice_mm)
+        warnings += describe_slices(slice_mm) + hole_warnings(scan)
         scan = replace(scan, warnings=(*case.warnings, *warnings, *scan.warnings), notes=(*case.notes, *scan.notes))
         if missing := tuple(name for name in case.wanted if name not in slice_mm):
             scan = _with_blanks(scan, missing, regions or REGIONS)

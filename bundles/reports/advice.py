@@ -10,6 +10,7 @@ ADVICE = {
     "mm off the|agrees poorly with": "Small volumes may be off. Flip between the sequences, and correct the mask.",
     "slices are thick": "Compare these volumes only with those from like slices, or give a thinner series.",
     "covers only|cover only part": "Tumour outside the scans is not counted. Give a series of the whole brain.",
+    "has a hole of": "If the hole is no ventricle or air, give the scan with its skull.",
     "ends inside the tumour": "The volumes are a lower bound. Leave them out of comparisons, or give a fuller series.",
     "which is unusual": "If the pink outline cuts through the brain, put a good brain_mask.nii.gz beside the scans.",
     "outside the brain mask": "If the pink outline cuts through the tumour, give a better brain_mask.nii.gz.",

@@ -83,10 +83,8 @@ def save_result(folder: OutputFolder, result: CaseResult, draw: Draw | None) -> 
             folder.remove_views(case)
             remove_maps(folder.path, case)
             folder.anatomy_path(case).unlink(missing_ok=True)
-        for path, each in files.items():
-            write_bytes(path, each)
         # A record without its mask is dropped by the next command. A mask without its record would lose its warnings.
-        record = folder.put(Record(case, mask, scores, link=earlier.link), result.reference)
+        record = _put(folder, Record(case, mask, scores, link=earlier.link), result.reference, files)
         write_bytes(folder.mask_path(case), content)
     return record
 
@@ -191,11 +189,23 @@ def _keep_mask(folder: OutputFolder, result: CaseResult, earlier: Record, draw: 
     """The mask that is there, such as the user's correction, stands in for the new one, and is scored and drawn."""
     case, mask, scores = earlier.case, earlier.mask, earlier.scores
     assert mask
+    files: dict[Path, bytes] = {}
     if not mask.problem:
         if result.reference:
             scores = folder.scores_of(case, mask, result.reference)
         mask, files = _with_views(folder, mask, replace(result, tissues=folder.tissues(case, mask)), draw)
-        for path, content in files.items():
-            write_bytes(path, content)
     mask = replace(mask, made_from=result.made_from)
-    return folder.put(Record(case, mask, scores, link=earlier.link), result.reference)
+    return _put(folder, Record(case, mask, scores, link=earlier.link), result.reference, files)
+
+
+def _put(folder: OutputFolder, record: Record, reference: LabelMap | None, files: dict[Path, bytes]) -> Record:
+    """Writes a record with its files. The SEG comes last, as only the record shows that it is ours to replace."""
+    seg_path = folder.seg_path(record.case)
+    if seg := files.pop(seg_path, None):
+        seg_path.unlink(missing_ok=True)
+    for path, content in files.items():
+        write_bytes(path, content)
+    record = folder.put(record, reference)
+    if seg:
+        write_bytes(seg_path, seg)
+    return record

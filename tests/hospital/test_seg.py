@@ -1,5 +1,6 @@
 """The DICOM SEG, held against independent programs."""
 
+import errno
 import json
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ from bundles.finding.series.exports import visits_under
 from bundles.formats.dicom.seg_writing import encoded_seg
 from bundles.formats.images import read_image
 from bundles.preparing.label_maps import read_label_map
-from tests.hospital.export import PERSON, assert_names_nobody, phantom_volumes, write_visit
+from tests.hospital.export import PERSON, PROTOCOLS, assert_names_nobody, phantom_volumes, write_visit
 from tests.support import OBLIQUE, from_environment, phantom, save, voxels
 
 
@@ -74,7 +75,10 @@ def test_it_is_coded_and_refers_to_the_t1c_and_nothing_else_names_the_patient(se
         "C113842",
     ]
     assert_names_nobody(output)
-    assert "T1c is series 9 (T1 POST … …)" in (output / "report.html").read_text()
+    assert "T1c is series 9," in (output / "report.html").read_text()
+    for path in (output / "report.html", output / "refused.csv", *output.glob("records/*.json")):
+        assert not [each for each in PROTOCOLS.values() if f"({each['SeriesDescription']}" in path.read_text()]
+        assert "T1 POST" not in path.read_text()
 
 
 def test_dciodvfy_finds_no_error(seg_and_mask):
@@ -110,6 +114,57 @@ def test_other_regions_are_named_and_come_back(segmented, tmp_path, names, has_c
     label = read_label_map(Case("a", label=path), None, regions)
     np.testing.assert_array_equal(label.tumour.on(mask.grid), mask.data)
     assert list(label.shown) == [name for name in regions if has_contrast or name != "ET"]
+
+
+def seg_of(folder):
+    series = find_cases(folder)[0].sources[0][0]
+    image = read_image(series)
+    mask = Volume(np.digitize(image.data[..., 0], np.percentile(image.data, [85, 90, 95])).astype(np.uint8), image.grid)
+    (path := folder / "seg.dcm").write_bytes(encoded_seg(mask, REGIONS, series))
+    np.testing.assert_array_equal(read_label_map(Case("a", label=path), None).tumour.on(mask.grid), mask.data)
+    return pydicom.dcmread(path)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ({"SliceThickness": None, "SpacingBetweenSlices": 7}, {}),
+        ({"PatientBirthDate": "Anonymous", "PatientSex": "U"}, {"PatientBirthDate": "", "PatientSex": ""}),
+        ({"StudyDate": "20241399", "PatientSex": "F"}, {"StudyDate": "", "PatientSex": "F"}),
+        ({"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": "Yamada^Tarou=山田^太郎"}, {}),
+        ({"SpecificCharacterSet": "ISO_IR 100"}, {"PatientName": PERSON["PatientName"]}),
+    ],
+)
+def test_its_geometry_is_ours_and_its_values_are_valid_whatever_the_source_says(tmp_path, given, written):
+    write_visit(tmp_path, {"T1c": phantom_volumes(affine=OBLIQUE @ np.diag([1, 1, 1.5, 1]))["T1c"]}, **given)
+    seg = seg_of(tmp_path)
+    (measures,) = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence
+    assert (measures.SliceThickness, measures.SpacingBetweenSlices) == pytest.approx((1.5, 1.5), abs=1e-4)
+    expected = {"PatientName": given.get("PatientName", PERSON["PatientName"])} | written
+    assert {name: str(seg.get(name) or "") for name in expected} == expected
+
+
+def test_a_tag_that_it_cannot_do_without_is_named(tmp_path):
+    write_visit(tmp_path, FrameOfReferenceUID=None)
+    with pytest.raises(Refusal, match="series 9 do not allow one: its FrameOfReferenceUID is missing"):
+        seg_of(tmp_path)
+
+
+@pytest.mark.parametrize("failing", ["records", "dicom"])
+def test_a_full_disk_around_it_does_not_block_the_next_run(segmented, trained_run, tmp_path, monkeypatch, failing):
+    command, replace = ["segment", str(segmented[0] / "first"), str(tmp_path), str(trained_run)], Path.replace
+
+    def full_disk(partial, path):
+        if path.parent.name == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(partial, path)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="Free some space"):
+        patch.setattr(Path, "replace", full_disk)
+        main(command)
+    main(command)
+    assert len(list(tmp_path.glob("dicom/*.dcm"))) == len(list(tmp_path.glob("*.nii.gz"))) == 1
 
 
 def test_a_real_orthanc_files_it_under_the_patients_study(segmented, tmp_path):

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from einops import rearrange
 
 from bundles.__main__ import main
 from bundles.core.errors import Refusal
@@ -17,6 +18,7 @@ from bundles.finding.discovery import find_cases
 from bundles.finding.series.descriptions import describe
 from bundles.finding.series.exports import visits_under
 from bundles.finding.series.weighting import weighting_of
+from bundles.formats.dicom import volumes
 from bundles.formats.images import read_image
 from bundles.preparing.reading import read_scan
 from tests.hospital.export import (
@@ -55,18 +57,27 @@ class TestRealFiles:
             ("philips-enhanced-scaled", "Philips_WIP_B0_NS_801_e1"),
             ("siemens-sagittal", "2_gre_field_mapping_PMUlog"),
             ("siemens-xa30-enhanced-t1", "5_anat-T1w_acq-tfl"),
-            ("transfer-syntaxes", "1"),
         ],
     )
     def test_the_reader_gives_the_reference_volume(self, name, reference):
         folder = from_environment("SCANS_DIR") / "dicom" / name
         expected, ((visit,), _) = nib.load(folder / f"ref/{reference}.nii"), visits_under(folder / "in")
-        assert len(visit.series) == (9 if name == "transfer-syntaxes" else 1)
+        (series,) = visit.series
+        image = read_image(series.source)
+        found = Volume(image.data[..., -1], image.grid).on(Grid(expected.shape[:3], expected.affine))
+        true = expected.get_fdata().reshape(*found.shape, -1)[..., -1]  # Philips has two scales, a factor apart
+        np.testing.assert_allclose(found / found.max(), true / true.max(), atol=1e-6)
+
+    def test_every_transfer_syntax_is_decoded(self):
+        """These are mosaics, whose tiles are the reference's slices."""
+        folder = from_environment("SCANS_DIR") / "dicom/transfer-syntaxes"
+        expected, ((visit,), _) = nib.load(folder / "ref/1.nii").get_fdata(), visits_under(folder / "in")
+        assert len(visit.series) == 9
         for series in visit.series:
-            image = read_image(series.source)
-            found = Volume(image.data[..., -1], image.grid).on(Grid(expected.shape[:3], expected.affine))
-            true = expected.get_fdata().reshape(*found.shape, -1)[..., -1]
-            assert np.corrcoef(found.ravel(), true.ravel())[0, 1] > (0.999 if series.number == 8 else 0.999999)
+            (mosaic,) = volumes._images(volumes.wanted_frames(volumes.read_files(series.source)))
+            tiles = rearrange(mosaic, "(a y) (b x) -> x y (a b)", x=expected.shape[0], y=expected.shape[1])
+            found = tiles[:, ::-1, : expected.shape[2]]
+            assert np.corrcoef(found.ravel(), expected.ravel())[0, 1] > (0.999 if series.number == 8 else 0.999999)
 
     def test_only_the_xa30_t1_is_taken_and_each_other_series_has_its_reason(self):
         verdicts = {}
@@ -174,11 +185,27 @@ def test_a_visit_may_span_studies_but_two_whole_studies_are_two_visits(tmp_path)
     write_visit(tmp_path / "a", changes={"T2": {"study": "1.2.9"}})
     assert [numbers(case) for case in find_cases(tmp_path)] == [[9, 3, 4, 5]]
     write_visit(tmp_path / "b", study="1.2.8")
-    assert [case.problem is None for case in find_cases(tmp_path)].count(True) == 1
+    assert [case.problem is None for case in find_cases(tmp_path)].count(True) == 2
     assert all(
         len({file.path.parts[-3] for source, _ in case.sources for file in source.files}) <= 1
         for case in find_cases(tmp_path)
     )
+
+
+def test_a_whole_study_keeps_its_scans_and_its_id_when_more_is_scanned_that_day(tmp_path):
+    write_visit(tmp_path / "morning", changes={"T2": {"PatientName": "MÜLLER^Zoë^^"}})
+    (before,) = find_cases(tmp_path)
+    evening = PROTOCOLS["T1c"] | {"SeriesNumber": 11, "AcquisitionTime": "193000"}
+    write_series(tmp_path / "evening", VOLUMES["T1c"], study="1.2.1", **evening)
+    write_series(tmp_path / "ct", VOLUMES["T1"], study="1.2.2", Modality="CT", AcquisitionTime="070000")
+    morning, later = find_cases(tmp_path)
+    assert (morning.id, numbers(morning), numbers(later)) == (before.id, [9, 3, 4, 5], [11])
+    assert later.id.startswith(f"{before.id}_s")
+
+
+def test_a_name_that_is_spelt_two_ways_is_one_visit(tmp_path):
+    write_visit(tmp_path, changes={"T1c": {"study": "1.2.9", "PatientName": "müller^Zoë^^"}})
+    assert [numbers(case) for case in find_cases(tmp_path)] == [[9, 3, 4, 5]]
 
 
 @pytest.mark.parametrize(
@@ -211,7 +238,7 @@ def test_two_t1s_of_one_name_are_told_apart_by_the_agent_or_by_order_and_voxels(
 
 def test_an_order_that_the_voxels_contradict_is_refused_with_the_candidates(tmp_path):
     write_visit(tmp_path, changes={"T1c": {"SeriesDescription": "T1", "SeriesNumber": 2}})
-    with pytest.raises(Refusal, match=r"which of series 2 \(T1\) and series 3 \(T1 FLAIR\) follows the contrast"):
+    with pytest.raises(Refusal, match=r"which of series 2 and series 3 follows the contrast"):
         read_scan(find_cases(tmp_path)[0])
 
 
@@ -220,7 +247,7 @@ def test_an_incomplete_series_is_never_used(tmp_path, fault):
     write_visit(tmp_path)
     middle = next(path for path in (tmp_path / "SE4").iterdir() if b"\x20\x00\x13\x00IS\x02\x0020" in path.read_bytes())
     middle.unlink() if "missing" in fault else middle.write_bytes(middle.read_bytes()[:-1000])
-    with pytest.raises(Refusal, match=r"series 4 \(tse_tra\).*(slices are missing|Export it again)"):
+    with pytest.raises(Refusal, match=r"series 4: .*(slices are missing|Export it again)"):
         read_scan(find_cases(tmp_path)[0])
 
 
@@ -308,7 +335,7 @@ class TestOtherSequences:
         write_series(tmp_path / "b", VOLUMES["T2"], SeriesNumber=31, SeriesDescription="ep2d_diff_ADC")
         (case,) = find_cases(tmp_path, sequences=("ADC", "FLAIR", "T1c"))
         assert (case.problem, case.sequences, numbers(case)) == (None, ("T1c", "FLAIR", "ADC"), [9, 5, 31])
-        assert "ADC is series 31 (ep2d_diff_ADC), by its name" in case.notes and len(case.notes) == 3
+        assert "ADC is series 31, by its name" in case.notes and len(case.notes) == 3
 
     def test_a_t1c_that_only_its_voxels_could_prove_is_not_guessed(self, tmp_path):
         plain = {"SeriesDescription": "T1", "ContrastBolusAgent": ""}

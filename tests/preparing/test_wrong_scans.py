@@ -66,6 +66,12 @@ def test_a_t1c_with_too_few_edges_is_not_taken_for_another_patients(real, tmp_pa
     assert moved == pytest.approx([0, shift, shift, shift], abs=1.5)
 
 
+def test_a_core_that_was_stripped_away_is_refused(real, tmp_path):
+    image, label, affine = real[0]
+    with pytest.raises(Refusal, match=r"a hole of \d+ ml in every sequence"):
+        read(tmp_path, image * ~np.isin(label, (1, 4)), affine)
+
+
 def test_thick_slices_are_flagged(real, tmp_path):
     image, _, affine = real[0]
     (warning,) = read(tmp_path, image[..., ::5], affine @ np.diag([1, 1, 5, 1])).warnings

@@ -26,12 +26,11 @@ def case_of_series(
     case: str, series: Sequence[Series], wanted: Wanted, ordered: Mapping[str, Series] | None = None
 ) -> Case:
     choice = choose(series, wanted.sequences, ordered)
-    verdicts = tuple(
-        (each.name, choice.verdicts[each]) for each in sorted(choice.verdicts, key=lambda each: each.number or 0)
-    )
+    in_order = sorted(choice.verdicts, key=lambda each: each.number or 0)
+    verdicts = tuple((each.title, choice.verdicts[each]) for each in in_order)
     found = Case(case, wanted=wanted.sequences, notes=tuple(choice.notes), verdicts=verdicts)
     missing = [sequence for sequence in wanted.sequences if sequence not in choice.chosen]
-    listed = "; ".join(f"{name}: {verdict}" for name, verdict in verdicts[:MOST_SERIES_NAMED])
+    listed = "; ".join(f"{each.name}: {choice.verdicts[each]}" for each in in_order[:MOST_SERIES_NAMED])
     lacking = f"it has no {' or '.join(missing)} among its series ({listed}). {OVERRULE}"
     if len(missing) == len(wanted.sequences):
         return replace(found, problem=lacking)

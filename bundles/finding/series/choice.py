@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from bundles.core.protocol import Protocol
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
@@ -32,6 +33,12 @@ class Series:
     @property
     def name(self) -> str:
         return self.source.name
+
+    @property
+    def title(self) -> str:
+        """With its description, which is free text and so is for the terminal alone."""
+        is_described = self.protocol.description and not isinstance(self.source, Path)
+        return f"{self.name} ({self.protocol.description})" if is_described else self.name
 
     @property
     def order(self) -> tuple[float, int]:

@@ -1,9 +1,11 @@
-"""DICOM files -> visits, each with its series. Every header is read once, and no pixel."""
+"""DICOM files -> visits, each with its series. Every header is read once, and pixels only to tell copies."""
 
 import logging
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -11,17 +13,21 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from bundles.core.sequences import SEQUENCES
 from bundles.finding.series.choice import Series, choose
 from bundles.finding.series.pseudonyms import patient_id, visit_id
 from bundles.finding.series.visit import Visit
 from bundles.formats.dicom.files import DicomFile, opened, starts_as_dicom
-from bundles.formats.dicom.headers import Frames, SeriesHeader, quietly, read_header
+from bundles.formats.dicom.headers import Frames, SeriesHeader, pixel_digest, quietly, read_header
+from bundles.formats.dicom.lattice import UNEVEN, fitted_line, is_even, slice_numbers
 from bundles.formats.dicom.series import DicomSeries
 
 logger = logging.getLogger(__name__)
 
-SAME_PLACE_MM, UNEVEN_GAP = 0.05, 0.2  # the latter as a share of the usual gap
+MOST_COPIES = 4  # of a slice. More images in one place are volumes, and their pixels are not compared
 SEQUENCES_OF_A_WHOLE_STUDY = 3
+
+Group = tuple[SeriesHeader, dict[DicomFile, Frames]]
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ def visits_in(files: Sequence[DicomFile]) -> list[Visit]:
     return [visit for (_, _, study), group in by_day.items() for visit in _visits(group, is_apart=bool(study))]
 
 
-def _grouped(files: Sequence[DicomFile]) -> Iterator[tuple[SeriesHeader, dict[DicomFile, Frames]]]:
+def _grouped(files: Sequence[DicomFile]) -> Iterator[Group]:
     """Echoes and image types that share a series' UID are series of their own. A copy of a file counts once."""
     groups: dict[tuple[object, ...], tuple[SeriesHeader, dict[object, tuple[DicomFile, Frames]]]] = {}
     damaged = 0
@@ -59,22 +65,50 @@ def _grouped(files: Sequence[DicomFile]) -> Iterator[tuple[SeriesHeader, dict[Di
                 continue
             if header.uid:
                 protocol = header.protocol
-                key = (header.person, header.uid, header.number, protocol.image_type, round(protocol.echo_ms or 0))
+                key = (
+                    patient_id(header.person),
+                    header.uid,
+                    header.number,
+                    protocol.image_type,
+                    round(protocol.echo_ms or 0),
+                )
                 groups.setdefault(key, (header, {}))[1].setdefault(
                     (frames.instance or file, frames.depths), (file, frames)
                 )
     if damaged:
         logger.warning("Ignored %d DICOM file(s) whose headers are damaged", damaged)
-    return ((header, dict(instances.values())) for header, instances in groups.values())
+    return _joined_slices([(header, dict(instances.values())) for header, instances in groups.values()])
+
+
+def _joined_slices(groups: list[Group]) -> Iterator[Group]:
+    """Some anonymisers give each slice a series UID of its own. Its number and protocol then show the series."""
+    joined: dict[object, Group] = {}
+    for header, frames in groups:
+        is_slice = header.number is not None and [len(each.depths) for each in frames.values()] == [1]
+        key = replace(header, uid="") if is_slice and header.modality == "MR" else header
+        joined.setdefault(key, (header, {}))[1].update(frames)
+    return iter(joined.values())
+
+
+def _without_copies(frames: dict[DicomFile, Frames]) -> dict[DicomFile, Frames]:
+    """Keeps one of the files that were sent twice, and so have the same place and pixels under another UID."""
+    places = {each.depths for each in frames.values()}
+    if not len(places) < len(frames) <= MOST_COPIES * len(places):
+        return frames
+    with quietly(), suppress(Exception):  # a damaged file is refused when it is read
+        distinct = {(frames[file].depths, stream and pixel_digest(stream)): file for file, stream in opened(frames)}
+        if len(distinct) == len(places):
+            return {file: frames[file] for file in distinct.values()}
+    return frames
 
 
 def _series(header: SeriesHeader, frames: dict[DicomFile, Frames]) -> Series:
     """A reformatted series often has one more image in another plane, which is left out."""
     usual = Counter(each.normal for each in frames.values()).most_common(1)[0][0]
-    kept = {file: each for file, each in frames.items() if _is_parallel(each.normal, usual)}
+    kept = _without_copies({file: each for file, each in frames.items() if _is_parallel(each.normal, usual)})
     depths = np.sort([depth for each in kept.values() for depth in each.depths])
-    gaps = (steps := np.diff(depths))[steps > SAME_PLACE_MM]
-    slices, slice_mm = len(gaps) + bool(len(depths)), float(np.median(gaps)) if len(gaps) else 0.0
+    places = depths[np.unique(slice_numbers(depths), return_index=True)[1]]
+    slices, slice_mm = len(places), float(fitted_line(places)[1]) if len(places) > 1 else 0.0
     first = next(iter(kept.values()))
     volumes = round(len(depths) / (slices * first.echoes)) if slices else 1
     fault = None
@@ -82,12 +116,11 @@ def _series(header: SeriesHeader, frames: dict[DicomFile, Frames]) -> Series:
         fault = f"not an MR image ({header.modality or 'no modality'})"
     elif usual is None:
         fault = "its images have no position"
-    elif len(gaps) and np.abs(gaps - slice_mm).max() > UNEVEN_GAP * slice_mm:
-        fault = "slices are missing, or unevenly spaced"
-    described = f" ({header.protocol.description})" if header.protocol.description else ""
-    name = f"series {'' if header.number is None else header.number}".strip() + described
+    elif not is_even(places):
+        fault = UNEVEN
+    name = f"series {'' if header.number is None else header.number}".strip()
     return Series(
-        source=DicomSeries(name, tuple(sorted(kept)), slices, header.modality == "SEG"),
+        source=DicomSeries(name, tuple(sorted(kept)), header.modality == "SEG"),
         protocol=header.protocol,
         number=header.number,
         uid=header.uid,
@@ -109,17 +142,32 @@ def _is_parallel(first: tuple[float, ...] | None, second: tuple[float, ...] | No
 
 
 def _visits(group: list[_Found], is_apart: bool) -> list[Visit]:
-    """A visit is a patient and a day, often in several studies. Two that are each whole, or named apart, are two."""
+    """Divides a patient's day, which is often one visit in several studies.
+
+    A study with all four sequences is a visit of its own. So is each study, where several are nearly whole or their
+    names differ. The day's first visit is named by the day alone, so that a later study renames nothing.
+    """
     by_study: dict[str, list[_Found]] = defaultdict(list)
-    for each in group:
+    for each in sorted(group, key=lambda each: (each.series.order, each.header.study)):
         by_study[each.header.study].append(each)
-    whole = sum(
-        len(choose([each.series for each in part]).chosen) >= SEQUENCES_OF_A_WHOLE_STUDY for part in by_study.values()
-    )
-    names = {name.casefold() for each in group if (name := each.header.person.name)}
-    if whole > 1 or len(names) > 1:
-        return [_visit(part, study) for study, part in by_study.items()]
-    return [_visit(group, group[0].header.study if is_apart else None)]
+    choices = {study: choose([each.series for each in part]) for study, part in by_study.items()}
+    whole = [study for study, choice in choices.items() if len(choice.chosen) == len(SEQUENCES) and not choice.in_doubt]
+    others = [study for study, choice in choices.items() if choice.chosen and study not in whole]
+    nearly_whole = sum(len(choices[study].chosen) >= SEQUENCES_OF_A_WHOLE_STUDY for study in others)
+    names = {_plain_name(each.header.person.name) for each in group} - {()}
+    apart = [*whole, *others] if nearly_whole > 1 or len(names) > 1 else whole
+    rest = [study for study in others if study not in apart]
+    parts = [part for part in (*([study] for study in apart), rest) if part]
+    parts = sorted(parts, key=lambda part: list(by_study).index(part[0])) or [[]]
+    parts[0] += [study for study in by_study if study not in (*whole, *others)]  # with no scan of ours, such as a CT
+    return [
+        _visit([each for study in part for each in by_study[study]], part[0] if is_apart or place else None)
+        for place, part in enumerate(parts)
+    ]
+
+
+def _plain_name(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", name.casefold()))
 
 
 def _visit(group: list[_Found], study: str | None) -> Visit:

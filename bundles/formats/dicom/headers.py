@@ -1,5 +1,6 @@
 """What one DICOM file says about itself, in the same terms for classic and enhanced files."""
 
+import hashlib
 import re
 import warnings
 from collections.abc import Iterator
@@ -71,21 +72,21 @@ def read_header(stream: IO[bytes]) -> tuple[SeriesHeader, Frames]:
         number=None if (number := _number(data, "SeriesNumber")) is None else int(number),
         modality=_text(data, "Modality"),
         has_pixels="Rows" in data,
-        protocol=_protocol(data, person, max(echoes, default=None)),
+        protocol=_protocol(data, max(echoes, default=None)),
         source_series=sources,
         is_ours=_text(data, "ManufacturerModelName") == OUR_MODEL_NAME,
     )
     return header, _frames(data, len(echoes) or 1)
 
 
-def _protocol(data: Dataset, person: Person, longest_echo: float | None) -> Protocol:
+def _protocol(data: Dataset, longest_echo: float | None) -> Protocol:
     timing, modifier = (_first(data, name) for name in ("MRTimingAndRelatedParametersSequence", "MRModifierSequence"))
     kinds = _values(data, "ScanningSequence")
     family = next((CLASSIC_FAMILIES[kind] for kind in kinds if kind in CLASSIC_FAMILIES), None)
     agent = _text(data, "ContrastBolusAgent")
     usage = _first(data, "ContrastBolusUsageSequence")
     return Protocol(
-        description=_without_identity(_text(data, "SeriesDescription") or _text(data, "ProtocolName"), person),
+        description=re.sub(r"[\x00-\x1f]", " ", _text(data, "SeriesDescription") or _text(data, "ProtocolName")),
         image_type=tuple(str(word).upper() for word in _values(data, "ImageType")),
         body_part=_text(data, "BodyPartExamined"),
         family=family or ENHANCED_FAMILIES.get(_text(data, "EchoPulseSequence")),
@@ -102,14 +103,6 @@ def _protocol(data: Dataset, person: Person, longest_echo: float | None) -> Prot
     )
 
 
-def _without_identity(text: str, person: Person) -> str:
-    """A description is shown in results, and now and then a name or number has been typed into it."""
-    words = [person.record_number, person.birth_date, *re.split(r"[\^=,\s]+", person.name)]
-    for word in sorted((word for word in words if len(word) > 2), key=len, reverse=True):
-        text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "…", text, flags=re.IGNORECASE)
-    return re.sub(r"[\x00-\x1f]", " ", text)
-
-
 def _frames(data: Dataset, echoes: int) -> Frames:
     cosines = _values(_first(data, "PlaneOrientationSequence") or data, "ImageOrientationPatient")
     spacing = _values(_first(data, "PixelMeasuresSequence") or data, "PixelSpacing")
@@ -123,6 +116,20 @@ def _frames(data: Dataset, echoes: int) -> Frames:
     sides = [float(step) * (_number(data, name) or 0) for step, name in zip(spacing, ("Rows", "Columns"), strict=False)]
     clock = _text(data, "AcquisitionTime") or _text(data, "AcquisitionDateTime")[8:] or _text(data, "SeriesTime")
     return Frames(_text(data, "SOPInstanceUID"), seconds_of(clock), normal, tuple(depths), tuple(sides), echoes)
+
+
+def frame_values(data: Dataset, index: int, group: str, name: str) -> list[Any]:
+    """A frame's own value of a tag, or else the one that an enhanced file's frames share, or else a classic file's."""
+    places = [
+        *(data.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1],
+        *(data.get("SharedFunctionalGroupsSequence") or []),
+    ]
+    holders = [*(item for place in places for item in place.get(group) or []), data]
+    return next((values for holder in holders if (values := _values(holder, name))), [])
+
+
+def pixel_digest(stream: IO[bytes]) -> bytes:
+    return hashlib.sha256(pydicom.dcmread(stream, force=True).get("PixelData") or b"").digest()
 
 
 def _groups(data: Dataset, name: str) -> list[Dataset]:

@@ -1,22 +1,19 @@
 """A mask as a DICOM SEG on the series that it was made from."""
 
 import io
-from copy import deepcopy
 
 import highdicom
 import numpy as np
-import pydicom
-from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 
-from bundles.core.errors import Refusal
-from bundles.core.grid import LPS_TO_RAS, Grid, Volume, affine_of
+from bundles.core.errors import Refusal, about
+from bundles.core.grid import Volume
 from bundles.core.regions import Colour, Regions
 from bundles.core.sequences import Missing
 from bundles.core.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, WHOLE, Tissues, name_of
-from bundles.formats.dicom.files import opened
 from bundles.formats.dicom.headers import OUR_MODEL_NAME, quietly
 from bundles.formats.dicom.series import DicomSeries
+from bundles.formats.dicom.sources import clean_sources
 from bundles.version import __version__
 
 CATEGORY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
@@ -29,11 +26,6 @@ CODES = {
 TUMOUR_CODE, OTHER_CODE = Code("108369006", "SCT", "Neoplasm"), Code("52988006", "SCT", "Lesion")
 BRAIN = Code("12738006", "SCT", "Brain")
 ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
-MAY_BE_EMPTY = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
-SHARED_GROUPS = ("PixelMeasuresSequence", "PlaneOrientationSequence")
 SERIES_NUMBER, LONGEST_LABEL = 9901, 64
 
 
@@ -50,14 +42,12 @@ def encoded_seg(
     numbers[list(parts)] = range(1, len(parts) + 1)
     tissues = Volume(numbers[tissues.data], tissues.grid)
     with quietly():
+        with about(f"the headers of {series} do not allow one"):
+            sources, grid, slices = clean_sources(series)
         try:
-            streams = (stream for _, stream in opened(series.files) if stream)
-            sources = [_mended(pydicom.dcmread(stream, stop_before_pixels=True, force=True)) for stream in streams]
             seg = highdicom.seg.Segmentation(
                 source_images=sources,
-                pixel_array=np.stack(
-                    [tissues.on(grid)[..., 0].T for source in sources for grid in _frame_grids(source)]
-                ),
+                pixel_array=_frames(tissues.on(grid), slices),
                 segmentation_type="BINARY",
                 segment_descriptions=[
                     _description(int(numbers[value]), part, regions.colours[value], is_edited)
@@ -88,33 +78,9 @@ def encoded_seg(
     return buffer.getvalue()
 
 
-def _mended(source: Dataset) -> Dataset:
-    """What real exports lack, or keep elsewhere, of what highdicom needs."""
-    for name in MAY_BE_EMPTY:
-        source.setdefault(name, "")
-    if "ProcedureCodeSequence" in source and not all(map(len, source.ProcedureCodeSequence or [[]])):
-        del source.ProcedureCodeSequence
-    if frames := source.get("PerFrameFunctionalGroupsSequence"):
-        shared = source.SharedFunctionalGroupsSequence[0]
-        for name in (name for name in SHARED_GROUPS if name not in shared):
-            shared[name] = deepcopy(frames[0][name])
-            for frame in frames:
-                del frame[name]
-    return source
-
-
-def _frame_grids(source: Dataset) -> list[Grid]:
-    """One grid of (columns, rows, 1) for each frame. The mask is matched to them by place, and never by order."""
-    planes = measures = source
-    positions = [source]
-    if frames := source.get("PerFrameFunctionalGroupsSequence"):
-        measures, planes = (source.SharedFunctionalGroupsSequence[0][name][0] for name in SHARED_GROUPS)
-        positions = [frame.PlanePositionSequence[0] for frame in frames]
-    across, down = np.reshape(np.array(planes.ImageOrientationPatient, float), (2, 3))
-    row_mm, column_mm = map(float, measures.PixelSpacing)
-    axes = np.column_stack([across * column_mm, down * row_mm, np.cross(across, down)])
-    corners = (np.array(each.ImagePositionPatient, float) for each in positions)
-    return [Grid((source.Columns, source.Rows, 1), LPS_TO_RAS @ affine_of(axes, corner)) for corner in corners]
+def _frames(mask: np.ndarray, slices: list[int | None]) -> np.ndarray:
+    """(frames, rows, columns). A frame that shows no slice of the mask is empty, and so is left out of the SEG."""
+    return np.stack([0 * mask[..., 0].T if number is None else mask[..., number].T for number in slices])
 
 
 def _description(number: int, part: Tissues, colour: Colour, is_edited: bool) -> highdicom.seg.SegmentDescription:

@@ -8,11 +8,10 @@ from bundles.formats.dicom.files import READ_ERRORS, DicomFile, opened
 
 @dataclass(frozen=True)
 class DicomSeries:
-    """It prints as its number and description alone, because its path may hold the patient's name."""
+    """It prints as its number alone, because its path and its description may hold the patient's name."""
 
     name: str
     files: tuple[DicomFile, ...] = field(repr=False)
-    slices: int = 0
     is_segmentation: bool = False
 
     def __str__(self) -> str:

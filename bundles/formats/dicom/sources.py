@@ -1,0 +1,98 @@
+"""Stand-ins for the files that a SEG refers to, with our own geometry and only those header values that are valid."""
+
+import numpy as np
+from pydicom import config
+from pydicom.datadict import dictionary_VR
+from pydicom.dataset import Dataset
+from pydicom.valuerep import DA, TM, format_number_as_ds, validate_value
+
+from bundles.core.errors import Refusal
+from bundles.core.grid import LPS_TO_RAS, Grid
+from bundles.formats.dicom.series import DicomSeries
+from bundles.formats.dicom.volumes import lattice_of, read_files, wanted_frames
+
+NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "SOPInstanceUID")
+MAY_BE_EMPTY = (
+    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
+)
+OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "PatientAge", "PatientIdentityRemoved", "DeidentificationMethod")
+SEXES = ("M", "F", "O")
+
+
+def clean_sources(series: DicomSeries) -> tuple[list[Dataset], Grid, list[int | None]]:
+    """The stand-ins, the series' grid of (columns, rows, slices), and the slice of each of their frames in turn."""
+    frames = wanted_frames(read_files(series, with_pixels=False))
+    grid, numbers = lattice_of(frames)
+    frame_of = dict(zip(numbers.tolist(), frames, strict=True))  # a copy of a slice counts once
+    if "PerFrameFunctionalGroupsSequence" not in frames[0].file:
+        sources = [_identified(frame.file, frames[0].file) for frame in frame_of.values()]
+        for source, number in zip(sources, frame_of, strict=True):
+            for group in (*_shared_groups(grid).values(), _position(grid, number)):
+                source.update(group)
+        return sources, grid, list(frame_of)
+    if len({frame.file.SOPInstanceUID for frame in frame_of.values()}) > 1:
+        raise Refusal("its frames are spread over several enhanced files")
+    file, slice_of = frame_of[0].file, {frame.index: number for number, frame in frame_of.items()}
+    slices = [slice_of.get(index) for index in range(len(file.PerFrameFunctionalGroupsSequence))]
+    return [_enhanced(file, grid, slices)], grid, slices
+
+
+def _enhanced(file: Dataset, grid: Grid, slices: list[int | None]) -> Dataset:
+    """Frames that were not read, such as other echoes, keep their numbers and are put out of the way."""
+    source = _identified(file, file)
+    source.NumberOfFrames = len(slices)
+    source.SharedFunctionalGroupsSequence = [_item(**{name: [each] for name, each in _shared_groups(grid).items()})]
+    source.PerFrameFunctionalGroupsSequence = [
+        _item(PlanePositionSequence=[_position(grid, -1 - index if number is None else number)])
+        for index, number in enumerate(slices)
+    ]
+    return source
+
+
+def _identified(file: Dataset, first: Dataset) -> Dataset:
+    """All but the instance's own UIDs come from the series' first file."""
+    source = _item(SpecificCharacterSet="ISO_IR 192", Modality="MR", Rows=file.Rows, Columns=file.Columns)
+    for name in NEEDED:
+        if not (uid := (file if name.startswith("SOP") else first).get(name)):
+            raise Refusal(f"its {name} is missing")
+        setattr(source, name, uid)
+    source.update(_item(**{name: _valid(first, name) for name in MAY_BE_EMPTY}))
+    source.update(_item(**{name: value for name in OPTIONAL if (value := _valid(first, name))}))
+    return source
+
+
+def _valid(file: Dataset, name: str) -> str:
+    """The value, or nothing if it breaks the standard, as anonymisers' often do."""
+    text, kind = str(file.get(name) or ""), dictionary_VR(name)
+    try:
+        validate_value(kind, text, config.RAISE)
+        {"DA": DA, "TM": TM}.get(kind, str)(text)
+    except ValueError:
+        return ""
+    return "" if name == "PatientSex" and text not in SEXES else text
+
+
+def _shared_groups(grid: Grid) -> dict[str, Dataset]:
+    columns, rows, slices = _decimals(grid.spacing)
+    cosines = _decimals(((LPS_TO_RAS @ grid.affine)[:3, :2] / grid.spacing[:2]).T.ravel())
+    return {
+        "PixelMeasuresSequence": _item(
+            PixelSpacing=[rows, columns], SliceThickness=slices, SpacingBetweenSlices=slices
+        ),
+        "PlaneOrientationSequence": _item(ImageOrientationPatient=cosines),
+    }
+
+
+def _position(grid: Grid, number: int) -> Dataset:
+    return _item(ImagePositionPatient=_decimals((LPS_TO_RAS @ grid.affine @ [0, 0, number, 1])[:3]))
+
+
+def _decimals(values: np.ndarray) -> list[str]:
+    return [format_number_as_ds(round(value, 9) + 0.0) for value in values.tolist()]
+
+
+def _item(**values: object) -> Dataset:
+    item = Dataset()
+    item.update(values)  # type: ignore[arg-type]
+    return item
