@@ -147,7 +147,7 @@ def _training(facts: Mapping[str, Any]) -> str:
 
 
 def _deepest_level(recipe: Recipe, rows: Sequence[Mapping[str, Any]]) -> str:
-    dice = {row["condition"]: row.get("dice") for row in rows}
+    dice = {row["condition"]: row["dice"] for row in rows if "dice" in row}
     if FLAT not in dice:
         return ""
     gain, block = dice[PLAIN] - dice[FLAT], DEEPEST_LEVELS[recipe.architecture]
