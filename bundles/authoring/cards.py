@@ -65,7 +65,11 @@ def shipped_card(recipe: Recipe, provenance: Mapping[str, Any]) -> str:
     lineage = "\n\n".join(map(_training, provenance["lineage"]))
     default = scores["default"]
     overall = {title: default[metric] for metric, title in CARD_METRICS.items()}
-    stressed = {name: each["dice"] for name, each in scores.items() if name != "default"}
+    stressed = {
+        f"{name} ({each['refused']} refused, scored as missed)" if "refused" in each else name: each["dice"]
+        for name, each in scores.items()
+        if name != "default"
+    }
     rows, enough = provenance["robustness"], " or ".join(map(" with ".join, provenance["sequence_subsets"]))
     limits = "\n".join(f"- {limit}" for limit in LIMITS)
     return f"""\

@@ -6,6 +6,7 @@ copy of the bundle. The bundle itself changes only once every check has passed.
 """
 
 import sys
+from contextlib import nullcontext, suppress
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from typing import Any
 from bundles.adapters.contents import bundle_files
 from bundles.authoring.configs import write_shipped
 from bundles.core.errors import Refusal, exit_on_refusal
+from bundles.core.regions import REGIONS
 from bundles.core.sequences import SEQUENCES
 from bundles.finding.discovery import find_cases
 from bundles.formats.files import file_digest, read_json, write_bytes, write_json
@@ -128,11 +130,17 @@ def _measure(root: Path, test_data: str, kept: tuple[str, ...] = (), **settings:
         config = Bundle(root).open(
             "inference.json", "evaluate.json", cases=cases, output_dir=folder, report=False, **settings
         )
-        config.run("evaluator")
-        if any(record.scores and record.scores.trained_on for record in OutputFolder(Path(folder)).records()):
+        with suppress(Refusal) if kept else nullcontext():  # from fewer sequences, a refused case scores as missed
+            config.run("evaluator")
+        records = list(OutputFolder(Path(folder)).records())
+        if any(record.scores and record.scores.trained_on for record in records):
             raise Refusal("the weights were trained on some of the test cases.")
         scores = read_scores(Path(folder, SCORES_TABLE)).dropna()
+    missing = tuple(name for name in SEQUENCES if kept and name not in kept)
+    scores = scores[scores.index.get_level_values("region").isin(REGIONS.assessable(missing))]
     measured: dict[str, Any] = {}
+    if refused := sum(not record.mask for record in records):
+        measured["refused"] = refused
     for metric in CARD_METRICS:
         parts = {**dict(list(scores[metric].groupby("region"))), "mean": scores[metric].groupby("case").mean()}
         intervals = {name: (values.mean(), *bootstrap_interval(values.to_numpy())) for name, values in parts.items()}
