@@ -117,11 +117,14 @@ def predict(members: list[Member], item: Item) -> Item:
 
 
 def with_confidence(item: Item) -> Item:
-    """Adds "confidence", once every vote is in, and a warning if a mask that is not empty has little."""
-    agreement = confidence(item["votes"], item["regions"], item["scan"].missing)
-    is_low = agreement is not None and agreement < LOW_CONFIDENCE and tissues_in(item).data.any()
-    warnings = [f"the confidence is low ({agreement}), so the mask may be far off, or show no tumour at all"]
-    return item | {"confidence": agreement, "scan": item["scan"].warned(*warnings * bool(is_low))}
+    """Adds "confidence", once every vote is in, and a warning if the mask is in doubt."""
+    agreement, warnings = confidence(item["votes"], item["regions"], item["scan"].missing), []
+    if not tissues_in(item).data.any():
+        if item["scan"].missing:
+            warnings.append("no tumour was found, but one is easily missed without all the sequences")
+    elif agreement is not None and agreement < LOW_CONFIDENCE:
+        warnings.append(f"the confidence is low ({agreement}), so the mask may be far off, or show no tumour at all")
+    return item | {"confidence": agreement, "scan": item["scan"].warned(*warnings)}
 
 
 def tissues_in(item: Item) -> Volume:

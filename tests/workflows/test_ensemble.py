@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,14 @@ def test_a_mask_that_the_votes_disagree_on_is_flagged(dataset, shared, has_tumou
     item = with_confidence({"scan": scan, "votes": list(votes), "regions": REGIONS, "pred": mask})
     assert item["confidence"] == shared / 10
     assert ["the confidence is low (0.6)" in text for text in item["scan"].warnings] == [True] * is_flagged
+
+
+def test_an_empty_mask_from_fewer_sequences_is_flagged(dataset):
+    scan = replace(only_scan(dataset / "BraTS-GLI-00000-000"), missing=("T2", "FLAIR"))
+    mask = MetaTensor(torch.zeros(1, *scan.input_grid.shape, dtype=torch.int64), torch.tensor(scan.input_grid.affine))
+    votes = list(np.zeros((2, 3, 20, 1, 1), np.uint8))
+    item = with_confidence({"scan": scan, "votes": votes, "regions": REGIONS, "pred": mask})
+    assert item["scan"].warnings == ("no tumour was found, but one is easily missed without all the sequences",)
 
 
 def test_a_patient_that_any_member_saw_is_named(trained_run, other_run, dataset, tmp_path):
