@@ -3,6 +3,7 @@
 ADVICE = {
     "missing, so": "Those volumes are blank, and the others less accurate. Add what is missing if you can.",
     r"(is|are) missing$": "The mask is less accurate. Check its edges, or add what is missing.",
+    "easily missed without": "Do not take this for a healthy brain. Look through the scan, or add what is missing.",
     "confidence is low": "Look at the whole mask and its uncertainty map before you use any of its numbers.",
     "T1 and T1c may be swapped": "ET would be near zero. If vessels are bright in the T1, swap the files.",
     "T2 and FLAIR may be swapped": "WT may be far off. If the ventricles are bright in the FLAIR, swap the files.",
