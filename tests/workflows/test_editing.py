@@ -126,7 +126,7 @@ def test_a_transform_that_cannot_be_undone_is_refused_by_name(trained_run, case,
 def test_another_network_loss_and_transform_train_resume_segment_and_package(dataset, case, tmp_path, caplog):
     run, turned = tmp_path / "run", {"_target_": "Orientationd", "keys": ["image", "label"], "axcodes": "SLP"}
     edits = {"network_def": SEGRESNET, "loss": {"_target_": "TverskyLoss", "sigmoid": True, "beta": 0.6}}
-    settings = TINY | {"epochs": 2, "steps_per_epoch": 30, "learning_rate": 0.02, "roi_size": 24}
+    settings = TINY | {"epochs": 2, "steps_per_epoch": 60, "learning_rate": 0.02, "roi_size": 24}
     where = {"dataset_dir": str(dataset), "output_dir": str(run)}
     made = workflow(
         "swinbts_bundle", "train.json", overlay(tmp_path, preprocessing=[turned]), **edits | settings | where
