@@ -20,8 +20,12 @@ NEIGHBOURS = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 
 @dataclass(frozen=True)
 class Agreement:
-    shift_mm: float  # how far the second sequence must move to agree best
+    offset_mm: np.ndarray  # where the second scan's anatomy lies, from the first's, along the grid's axes
     sharpness: float  # how much better it agrees there than 8 mm away. Two patients have next to none
+
+    @property
+    def shift_mm(self) -> float:
+        return float(np.linalg.norm(self.offset_mm))
 
 
 def halved(volume: np.ndarray) -> np.ndarray:
@@ -67,7 +71,7 @@ def agreement(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> Agre
     after, before = np.reshape([score(each) for each in best + NEIGHBOURS], (2, 3))
     between = (after - before) / np.maximum(2 * (2 * score(best) - after - before), 1e-9)  # the top of a parabola
     away = np.mean([score(each) for each in best + AWAY_STEPS * NEIGHBOURS])
-    return Agreement(float(STEP_MM * np.linalg.norm(best + between)), float(score(best) - away))
+    return Agreement(STEP_MM * (best + between), float(score(best) - away))
 
 
 def detail_correlation(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> float:

@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from bundles.core.appearance import Appearance
 from bundles.core.errors import Refusal, about
-from bundles.core.grid import Grid, Volume
-from bundles.core.notices import Kind, kind_of, named_for
+from bundles.core.grid import Grid, Volume, affine_of
+from bundles.core.notices import Kind, named_for
 from bundles.core.sequences import CONTRAST, SEQUENCES, Missing
 from bundles.finding.case import Case
 from bundles.labels.regions import REGIONS, Regions
@@ -162,27 +162,21 @@ def _assemble(case: Case, scans: Mapping[str, RawScan], files: Mapping[str, str]
         with about(files[name]):
             if raw.foreground:
                 stripped[name] = raw.foreground
-    as_they_lie = None
-    if len(stripped) == len(scans):
-        as_they_lie, to_move = _as_they_lie({name: raw.volume for name, raw in scans.items()}, stripped, files)
-        if as_they_lie and not to_move:
-            return as_they_lie
-    try:
-        scan = _as_prepared(scans, files, _kept(case, keep_in, lambda: prepare(scans, files, to_move)))
-        if len(stripped) == len(scans):
-            check_one_brain(list(scans), scan.image, scan.brain, files)
-    except Refusal:
-        if as_they_lie:  # a little off, and registration is not at hand or cannot mend it
-            return as_they_lie
-        raise
-    is_mended = Kind.OUT_OF_LINE not in map(kind_of, scan.warnings)
-    return scan if is_mended else as_they_lie or scan
+    is_stripped = len(stripped) == len(scans)
+    if is_stripped:
+        scan, to_move = _as_they_lie({name: raw.volume for name, raw in scans.items()}, stripped, files)
+        if scan:
+            return scan
+    scan = _as_prepared(scans, files, _kept(case, keep_in, lambda: prepare(scans, files, to_move)))
+    if is_stripped:
+        check_one_brain(list(scans), scan.image, scan.brain, files)
+    return scan
 
 
 def _as_they_lie(
     volumes: Mapping[str, Volume], foregrounds: Mapping[str, Foreground], files: Mapping[str, str]
 ) -> tuple[Scan | None, list[str]]:
-    """The scan, unless a stripped sequence is far out of line, and the names of those that are out of line at all."""
+    """The scan of stripped sequences that need no registration, or else the names of those to register."""
     first, *others = foregrounds
     # Anchored on the first sequence's brain, so that padding, cropping and axis order cannot move it.
     anchor = foregrounds[first].tissue.grid.canonical().at_one_mm()
@@ -197,12 +191,28 @@ def _as_they_lie(
                 raise not_finite_in_brain(count)
     fingerprint = _fingerprint(image[0])
     np.copyto(image, 0, where=~brain)
-    out_of_line, warnings = compare_placement(list(foregrounds), image, brain)
+    out_of_line, offsets = compare_placement(list(foregrounds), image, brain)
+    if out_of_line:
+        return None, [*out_of_line, *offsets]
     placements = tuple((volume.grid, np.eye(4)) for volume in volumes.values())
-    scan = Scan(
-        image, brain, grid, volumes[first].grid, None, tuple(warnings.values()), fingerprint, placements=placements
-    )
-    return (None if out_of_line else scan), [*out_of_line, *warnings]
+    scan = Scan(image, brain, grid, volumes[first].grid, None, (), fingerprint, placements=placements)
+    for name, offset in offsets.items():
+        scan = _shifted(scan, list(foregrounds).index(name), name, -np.rint(offset))
+    return scan, []
+
+
+def _shifted(scan: Scan, index: int, name: str, voxels: np.ndarray) -> Scan:
+    """Moves one sequence by whole voxels of the working grid, in place.
+
+    It mends a small offset inside a brain mask that all sequences share, whose outline would hold a registration still.
+    """
+    matrix, whole = affine_of(np.eye(3), scan.grid.affine[:3, :3] @ voxels), scan.whole_brain.data
+    for part in (scan.image, scan.brain):
+        part[index] = Volume(part[index], scan.grid).moved(matrix).on(scan.grid) * whole
+    placements = list(scan.placements)
+    placements[index] = placements[index][0], matrix
+    note = f"{name} was moved by {np.linalg.norm(voxels):.1f} mm, to where its edges agree"
+    return replace(scan, placements=tuple(placements), notes=(*scan.notes, note), was_prepared=True)
 
 
 def _as_prepared(scans: Mapping[str, RawScan], files: Mapping[str, str], preparation: Preparation) -> Scan:

@@ -19,13 +19,16 @@ SAME_CONTENT = 0.99999
 THICK_SLICE_MM = 3.5
 SAMPLED_VOXELS = 50_000
 
+Offsets = dict[str, np.ndarray]
+"""By sequence: where its anatomy lies from the first's, in millimetres along the working grid's axes."""
 
-def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarray) -> tuple[list[str], dict[str, str]]:
-    """Finds the stripped sequences that are not shown to lie in line with the first, and warns of those a little off.
+
+def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarray) -> tuple[list[str], Offsets]:
+    """Finds the stripped sequences that are not shown to lie in line with the first, and those that are a little off.
 
     Where a sequence's edges say nothing against the first's, any sequence that is known to be in line may vouch for it.
     """
-    halves, out_of_line, unproved, warnings = list(map(halved, images)), [], [], dict[str, str]()
+    halves, out_of_line, unproved, offsets = list(map(halved, images)), [], [], {}
     least = LEAST_AMONG_SEVERAL if len(names) > 2 else LEAST_SHARPNESS
     for index, name in enumerate(names[1:], start=1):
         shared, smaller = brains[0] & brains[index], min(int(np.count_nonzero(brains[each])) for each in (0, index))
@@ -37,16 +40,14 @@ def compare_placement(names: Sequence[str], images: np.ndarray, brains: np.ndarr
         elif found and found.shift_mm >= FAR_SHIFT_MM and name in SEQUENCES:
             out_of_line.append(name)
         elif found and found.shift_mm >= SLIGHT_SHIFT_MM:
-            warnings[name] = Kind.OUT_OF_LINE.saying(
-                f"{name} is about {found.shift_mm:.0f} mm off the {names[0]}, which blurs the mask's edges"
-            )
+            offsets[name] = found.offset_mm
     witnesses = [index for index, name in enumerate(names) if name not in out_of_line and index not in unproved]
     for witness in witnesses:  # which grows with each that is vouched for
         for index in list(unproved):
             if _lie_in_line(halves[witness], halves[index], interior(brains[witness] & brains[index], 4), least):
                 unproved.remove(index)
                 witnesses.append(index)
-    return [name for index, name in enumerate(names) if name in out_of_line or index in unproved], warnings
+    return [name for index, name in enumerate(names) if name in out_of_line or index in unproved], offsets
 
 
 def check_one_brain(names: Sequence[str], images: np.ndarray, brains: np.ndarray, files: Mapping[str, str]) -> None:

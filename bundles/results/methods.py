@@ -25,6 +25,7 @@ PREPARATION = {
         "In {cases}, sequences were registered rigidly to the first, by mutual information in {program}.",
         "SimpleITK",
     ),
+    "shifted": ("In {cases}, sequences were shifted by whole millimetres until their edges met the first's.", ""),
     "stripped": ("In {cases}, the skull was removed with {program}.", "deepbet"),
     "masked": ("In {cases}, the skull was removed by a brain mask that came with the scans.", ""),
 }

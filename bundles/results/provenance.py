@@ -39,9 +39,12 @@ class Method:
 
 def steps_of(scan: Scan, is_dicom: bool, has_brain_mask: bool) -> list[str]:
     """What was done to prepare a scan."""
+    moves = [matrix for _, matrix in scan.placements if not np.array_equal(matrix, np.eye(4))]
+    is_turned = [not np.array_equal(matrix[:3, :3], np.eye(3)) for matrix in moves]
     steps = {
         "dicom": is_dicom,
-        "registered": any(not np.array_equal(matrix, np.eye(4)) for _, matrix in scan.placements),
+        "registered": any(is_turned),
+        "shifted": not all(is_turned),
         "masked" if has_brain_mask else "stripped": scan.surroundings is not None,
     }
     return [step for step, was_run in steps.items() if was_run]

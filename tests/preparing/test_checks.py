@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage
 
 from bundles.core.errors import Refusal
+from bundles.results.provenance import steps_of
 from tests.support import LPS, SHAPE, assert_is_phantom, only_scan, phantom, save, save_case
 
 T1C, T1, T2, FLAIR = range(4)
@@ -75,17 +76,21 @@ def test_swapped_t2_and_flair_of_a_small_brain_are_refused_unless_overruled(tmp_
     assert only_scan(tmp_path, check_swaps=False).warnings == ("T2 and FLAIR may be swapped",)
 
 
-@pytest.mark.parametrize("has_extra", [True, False])
-def test_misregistration_under_a_shared_brain_mask_is_mended_or_else_flagged(tmp_path, monkeypatch, has_extra):
-    if not has_extra:
-        monkeypatch.setitem(sys.modules, "bundles.preparing.alignment", None)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_small_offset_under_a_shared_brain_mask_is_mended_without_the_extra(tmp_path, monkeypatch, axis):
+    monkeypatch.setitem(sys.modules, "bundles.preparing.alignment", None)
     image, _ = phantom()
-    image[T2] = np.maximum(np.roll(image[T2], 5, axis=0), 1) * (image[T1] > 0)
-    scan = checked(tmp_path, image, check_swaps=False)
+    true = checked(tmp_path / "true", image)
+    image[T2] = np.maximum(np.roll(image[T2], 5, axis=axis), 1) * (image[T1] > 0)
+    scan = checked(tmp_path / "off", image, check_swaps=False)
+
     grid, matrix = scan.placements[T2]
-    moved_to = scan.input_grid.to_voxels(grid.moved(matrix).to_world([25, 23, 18]))
-    np.testing.assert_allclose(moved_to, [20 if has_extra else 25, 23, 18], atol=0.7)
-    assert any(each.startswith("T2 is about 5 mm off the T1c") for each in scan.warnings) != has_extra
+    moved_to = scan.input_grid.to_voxels(grid.moved(matrix).to_world([20, 23, 18] + 5 * np.eye(3)[axis]))
+    np.testing.assert_allclose(moved_to, [20, 23, 18], atol=1e-6)
+    np.testing.assert_array_equal(scan.image[T2], true.image[T2] * scan.brain[T2])
+    assert scan.notes == ("T2 was moved by 5.0 mm, to where its edges agree",)
+    assert steps_of(scan, False, False) == ["shifted"]
+    assert scan.fingerprint == true.fingerprint  # by which stored runs and masks know the scan
 
 
 @pytest.mark.parametrize("air", ["zeroed", "noisy"])

@@ -59,6 +59,14 @@ def test_a_t1c_with_too_few_edges_is_not_taken_for_another_patients(real, tmp_pa
     assert moved == pytest.approx([0, shift, shift, shift], abs=1.5)
 
 
+def test_a_flair_that_lies_five_slices_too_high_inside_the_same_mask_is_shifted_back(real, tmp_path):
+    image, _, affine = real[0]
+    raised = np.roll(image[FLAIR], 5, axis=2).clip(1) * (image[FLAIR] > 0)
+    scan = read(tmp_path, np.stack([*image[:FLAIR], raised]), affine)
+    assert scan.placements[FLAIR][1][:3, 3] == pytest.approx([0, 0, -5], abs=1)
+    assert scan.warnings == ()
+
+
 def test_a_core_that_was_stripped_away_is_refused(real, tmp_path):
     image, label, affine = real[0]
     with pytest.raises(Refusal, match=r"a hole of \d+ ml in every sequence"):
