@@ -42,6 +42,7 @@ TESTED_VERSIONS = {
     "scipy": "1.17.1",
     "surface-distance": "0.1",
     "tensorboard": "2.22.0",
+    "threadpoolctl": "3.8.0",
     "tqdm": "4.70.2",
 }
 

@@ -20,6 +20,7 @@ from bundles.inference.ensemble import Member, predict, tissues_in
 from bundles.inference.loading import CaseLoader
 from bundles.runtime.devices import checked_device
 from bundles.runtime.processes import gathered
+from bundles.runtime.threads import numpy_on_one_thread
 from bundles.settings import setting
 from bundles.transforms.placement import Item
 
@@ -88,7 +89,7 @@ class CaseEvaluator(SupervisedEvaluator):
         self.load_weights()
         self.refusals = []
         self.state.epoch_length = len(self.loader)
-        with self.cleanup:
+        with numpy_on_one_thread(), self.cleanup:
             super().run(global_epoch)
         if reasons := sorted(gathered(self.refusals)):
             raise refuse_all(f"{len(reasons)} case(s) were refused.", reasons)
