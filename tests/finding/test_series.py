@@ -231,6 +231,24 @@ def test_an_untagged_study_is_whole_unless_another_adjoins_it(tmp_path):
         assert list(map(numbers, find_cases(tmp_path))) == expected
 
 
+@pytest.mark.parametrize(("birth_date", "cases"), [("", 1), ("19990909", 2)])
+def test_a_series_without_a_birth_date_belongs_to_its_study_and_one_with_another_does_not(tmp_path, birth_date, cases):
+    write_visit(tmp_path / "whole")
+    write_visit(tmp_path / "changed", changes={"T1c": {"PatientBirthDate": birth_date}})
+    ids = [case.id for case in find_cases(tmp_path / "changed")]
+    assert len(ids) == cases and find_cases(tmp_path / "whole")[0].id in ids
+
+
+def test_a_number_that_a_dixon_scans_images_share_never_names_the_fat(tmp_path):
+    write_visit(tmp_path / "data", changes={"T1c": None})
+    for name, volume in (("F", VOLUMES["T2"]), ("W", VOLUMES["T1c"])):
+        tags = {"SeriesInstanceUID": "1.2.7", "ImageType": ["DERIVED", "PRIMARY", name]}
+        write_series(tmp_path / "data" / name, volume, **PROTOCOLS["T1c"] | tags)
+    (tmp_path / "cases.csv").write_text("case,dicom,T1c,T1,T2,FLAIR\none,data,9,3,4,5\n")
+    scan = read_scan(*find_cases(tmp_path / "cases.csv"))
+    np.testing.assert_array_equal(scan.image[0], VOLUMES["T1c"].on(scan.grid))
+
+
 def test_a_name_that_is_spelt_two_ways_is_one_visit(tmp_path):
     write_visit(tmp_path, changes={"T1c": {"study": "1.2.9", "PatientName": "müller^Zoë^^"}})
     assert [numbers(case) for case in find_cases(tmp_path)] == [[9, 3, 4, 5]]

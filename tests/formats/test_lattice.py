@@ -123,6 +123,46 @@ def test_any_way_of_storing_a_volume_gives_it_back(tmp_path_factory, order, sign
     np.testing.assert_array_equal(label.tumour.on(mask.grid), mask.data)
 
 
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        [("PHASE", "NONE"), ("MAGNITUDE", "NONE")],
+        [("MAGNITUDE", "FAT"), ("MAGNITUDE", "OUT_OF_PHASE"), ("MAGNITUDE", "IN_PHASE"), ("MAGNITUDE", "WATER")],
+        [("MAGNITUDE", "OUT_OF_PHASE"), ("MAGNITUDE", "IN_PHASE")],
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_of_several_images_of_each_slice_in_one_file_the_magnitude_or_water_is_read(tmp_path, kinds, step):
+    stacks = [slices_of(Volume(DATA + 1000 * number, VOLUME.grid), tmp_path) for number in range(len(kinds))]
+    (file,) = as_enhanced([each for stack in stacks[::step] for each in stack])
+    for place, frame in enumerate(file.PerFrameFunctionalGroupsSequence):
+        component, flavour = kinds[::step][place // DATA.shape[2]]
+        types = ["ORIGINAL", "PRIMARY", "T1", flavour]
+        frame.MRImageFrameTypeSequence = [item(ComplexImageComponent=component, FrameType=types)]
+    series = only_series(tmp_path, [file])
+    image = read_image(series.source)
+    assert series.volumes == 1
+    np.testing.assert_array_equal(Volume(image.data[..., 0], image.grid).on(VOLUME.grid), DATA + 1000 * len(kinds[1:]))
+
+
+def test_a_series_whose_lowest_value_is_white_is_read_as_it_is_shown(tmp_path):
+    shown = DATA - DATA.min()
+    slices = slices_of(Volume(4095 - shown, VOLUME.grid), tmp_path)
+    for each in slices:
+        each.PhotometricInterpretation = "MONOCHROME1"
+    image = read_image(only_series(tmp_path, slices).source)
+    np.testing.assert_array_equal(Volume(image.data[..., 0], image.grid).on(VOLUME.grid), shown)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR UI")
+def test_values_that_break_the_standard_are_read_without_a_line_for_each_file(tmp_path, caplog):
+    write_series(tmp_path, VOLUME, study="1.02.3", **PROTOCOLS["T2"])
+    caplog.clear()
+    ((visit,), _) = visits_under(tmp_path)
+    assert read_image(visit.series[0].source).data.sum() == DATA.sum()
+    assert caplog.messages == []
+
+
 @pytest.mark.parametrize("missing", [1, 6, 11])
 def test_a_missing_slice_is_never_bridged(tmp_path, missing):
     slices = slices_of(VOLUME, tmp_path)

@@ -9,6 +9,7 @@ from bundles.finding.case import Case
 from bundles.finding.series.choice import choose
 from bundles.finding.series.series import Seen, Series
 from bundles.finding.series.visit import DicomVisit
+from bundles.finding.series.weighting import weighting_of
 from bundles.finding.wanted import WITHOUT_IT, Wanted
 from bundles.formats.dicom.files import DicomFile
 
@@ -68,13 +69,14 @@ def case_of_visit(visit: DicomVisit, wanted: Wanted, named: Mapping[str, str] | 
 
 
 def series_named(visit: Sequence[Series], name: str) -> Series:
-    """The series with this number or UID. Of several echoes or image types, it is the last echo's magnitude."""
+    """The series with this number or UID. Of several echoes or image types, it is the best that could be taken."""
     matching = [series for series in visit if name.removesuffix(".0") in (series.uid, str(series.number))]
     if not matching:
         raise Refusal(f"it has no series {name}. Correct the table.")
     if len({series.uid for series in matching}) > 1:
         raise Refusal(f"several of its series have the number {name}. Give the UID in the table.")
-    best = max(matching, key=lambda series: ("P" not in series.protocol.image_type, series.protocol.echo_ms or 0))
+    usable = [series for series in matching if not weighting_of(series.protocol).objection] or matching
+    best = max(usable, key=lambda series: (round(series.protocol.echo_ms or 0), series.merit))
     if best.has_gaps:
         raise Refusal(f"in {best.name}, {best.fault}. Export it again.")
     return best

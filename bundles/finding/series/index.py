@@ -40,7 +40,7 @@ class _Found:
 
 
 def visits_in(files: Sequence[DicomFile]) -> list[DicomVisit]:
-    found = [_Found(header, _series(header, frames)) for header, frames in _grouped(files)]
+    found = _with_birth_dates([_Found(header, _series(header, frames)) for header, frames in _grouped(files)])
     by_uid = {each.header.uid: each.header for each in found}
     by_day: dict[tuple[object, str, str], list[_Found]] = defaultdict(list)
     for each in found:
@@ -53,6 +53,17 @@ def visits_in(files: Sequence[DicomFile]) -> list[DicomVisit]:
         is_known = _day(header.date) and (person.record_number or person.name)
         by_day[person.identity, header.date, "" if is_known else header.study].append(each)
     return [visit for (_, _, study), group in by_day.items() for visit in _visits(group, is_apart=bool(study))]
+
+
+def _with_birth_dates(found: list[_Found]) -> list[_Found]:
+    """Gives a series that has lost its birth date, as on a workstation, that of the same patient in its study."""
+
+    def undated(header: SeriesHeader) -> tuple[str, tuple[str, str]]:
+        return header.study, replace(header.person, birth_date="").identity
+
+    known = {undated(each.header): each.header.person for each in found if each.header.person.birth_date}
+    people = (known.get((each.header.study, each.header.person.identity), each.header.person) for each in found)
+    return [replace(each, header=replace(each.header, person=who)) for each, who in zip(found, people, strict=True)]
 
 
 def _grouped(files: Sequence[DicomFile]) -> Iterator[Group]:
@@ -121,7 +132,7 @@ def _series(header: SeriesHeader, frames: dict[DicomFile, Frames]) -> Series:
     places = depths[np.unique(slice_numbers(depths), return_index=True)[1]]
     slices, slice_mm = len(places), float(fitted_line(places)[1]) if len(places) > 1 else 0.0
     first = next(iter(kept.values()))
-    volumes = round(len(depths) / (slices * first.echoes)) if slices else 1
+    volumes = round(len(depths) / (slices * first.kinds)) if slices else 1
     fault, is_mri = None, header.has_pixels and header.modality == "MR"
     if not is_mri:
         fault = f"not an MR image ({header.modality or 'no modality'})"

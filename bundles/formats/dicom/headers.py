@@ -1,6 +1,7 @@
 """What one DICOM file says about itself, in the same terms for classic and enhanced files."""
 
 import hashlib
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -18,8 +19,11 @@ OUR_MODEL_NAME = "swin-brats-bundles"
 NO_AGENT = re.compile(r"(|no|non|none|n|0|-|na|n/a|nein|ohne|sans|unknown|no contrast|without.*)", re.IGNORECASE)
 CLASSIC_FAMILIES = {"SE": "spin", "GR": "gradient"}
 ENHANCED_FAMILIES = {"SPIN": "spin", "GRADIENT": "gradient"}
+DIXON_IMAGES = ("FAT", "OUT_OF_PHASE", "IN_PHASE", "WATER")  # from the worst to the best
 
 Vector = tuple[float, ...]
+FrameKind = tuple[bool, int, int]
+"""Tells apart the images that an enhanced file holds of one slice. The greatest is the one to read."""
 
 
 @dataclass(frozen=True)
@@ -47,22 +51,28 @@ class Frames:
     normal: Vector | None
     depths: Vector  # of each image, along the normal
     side_mm: Vector  # of an image
-    echoes: int
+    kinds: int  # of image that it holds of each slice, such as echoes
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
     """Silences pydicom, which warns of every value that breaks the standard, as real files do, and quotes the value."""
+    log, nothing = logging.getLogger("pydicom"), lambda record: False
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pydicom|highdicom")
-        yield
+        log.addFilter(nothing)  # it logs each warning too
+        try:
+            yield
+        finally:
+            log.removeFilter(nothing)
 
 
 def read_header(stream: IO[bytes]) -> tuple[SeriesHeader, Frames]:
     data = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
     person = Person(*(_text(data, name) for name in ("PatientID", "PatientName", "PatientBirthDate")))
-    is_mr = _text(data, "Modality") == "MR"
-    echoes = {_number(group, "EffectiveEchoTime") or 0 for group in _groups(data, "MREchoSequence")} if is_mr else set()
+    count = len(data.get("PerFrameFunctionalGroupsSequence") or []) if _text(data, "Modality") == "MR" else 0
+    kinds = {frame_kind(data, index) for index in range(count)}
+    echoes = [_number(group, "EffectiveEchoTime") or 0 for group in _groups(data, "MREchoSequence")] if count else []
     header = SeriesHeader(
         person=person,
         study=_text(data, "StudyInstanceUID"),
@@ -75,7 +85,7 @@ def read_header(stream: IO[bytes]) -> tuple[SeriesHeader, Frames]:
         source_series=source_series(data),
         is_ours=_text(data, "ManufacturerModelName") == OUR_MODEL_NAME,
     )
-    return header, _frames(data, len(echoes) or 1)
+    return header, _frames(data, len(kinds) or 1)
 
 
 def source_series(data: Dataset) -> tuple[str, ...]:
@@ -111,7 +121,7 @@ def _protocol(data: Dataset, longest_echo: float | None) -> Protocol:
     )
 
 
-def _frames(data: Dataset, echoes: int) -> Frames:
+def _frames(data: Dataset, kinds: int) -> Frames:
     cosines = _values(_first(data, "PlaneOrientationSequence") or data, "ImageOrientationPatient")
     spacing = _values(_first(data, "PixelMeasuresSequence") or data, "PixelSpacing")
     places = [_values(group, "ImagePositionPatient") for group in _groups(data, "PlanePositionSequence") or [data]]
@@ -123,7 +133,7 @@ def _frames(data: Dataset, echoes: int) -> Frames:
         normal = tuple(round(step, 2) + 0.0 for step in exact)
     sides = [float(step) * (_number(data, name) or 0) for step, name in zip(spacing, ("Rows", "Columns"), strict=False)]
     clock = _text(data, "AcquisitionTime") or _text(data, "AcquisitionDateTime")[8:] or _text(data, "SeriesTime")
-    return Frames(_text(data, "SOPInstanceUID"), seconds_of(clock), normal, tuple(depths), tuple(sides), echoes)
+    return Frames(_text(data, "SOPInstanceUID"), seconds_of(clock), normal, tuple(depths), tuple(sides), kinds)
 
 
 def frame_values(data: Dataset, index: int, group: str, name: str) -> list[Any]:
@@ -134,6 +144,16 @@ def frame_values(data: Dataset, index: int, group: str, name: str) -> list[Any]:
     ]
     holders = [*(item for place in places for item in place.get(group) or []), data]
     return next((values for holder in holders if (values := _values(holder, name))), [])
+
+
+def frame_kind(data: Dataset, index: int) -> FrameKind:
+    """Ranks a frame: magnitude first, then by DIXON_IMAGES, then the last echo, which is the T2."""
+    component, types = (
+        frame_values(data, index, "MRImageFrameTypeSequence", name) for name in ("ComplexImageComponent", "FrameType")
+    )
+    echo_ms, *_ = frame_values(data, index, "MREchoSequence", "EffectiveEchoTime") or [0]
+    dixon = next((place for place, name in enumerate(DIXON_IMAGES) if name in types), len(DIXON_IMAGES))
+    return component in ([], ["MAGNITUDE"]), dixon, round(float(echo_ms))
 
 
 def pixel_digest(stream: IO[bytes]) -> bytes:

@@ -12,7 +12,7 @@ from pydicom.uid import ImplicitVRLittleEndian
 from bundles.core.errors import Refusal
 from bundles.core.grid import Grid, affine_of
 from bundles.formats.dicom.files import READ_ERRORS, opened
-from bundles.formats.dicom.headers import frame_values, quietly
+from bundles.formats.dicom.headers import FrameKind, frame_kind, frame_values, quietly
 from bundles.formats.dicom.lattice import lattice
 from bundles.formats.dicom.series import MAX_SERIES_BYTES, DicomSeries
 from bundles.formats.image_file import ImageFile, checked_grid, count_channels
@@ -29,7 +29,7 @@ class Frame:
     position: list[float]
     cosines: list[float]
     pixel_mm: list[float]
-    kind: tuple[bool, float]  # whether it shows magnitude, and its echo time
+    kind: FrameKind
     slope: float
     intercept: float
 
@@ -49,6 +49,8 @@ def read_series(series: DicomSeries) -> ImageFile:
         raise Refusal("some of its slices are there more often than others. Export it again.")
     rows_upwards = affine_of(np.diag([1, -1, 1]), [0, grid.shape[1] - 1, 0])
     data = np.array(list(zip(*slices, strict=True)))[:, :, ::-1].T
+    if frames[0].file.get("PhotometricInterpretation") == "MONOCHROME1":  # the lowest value is shown white
+        data = data.max() - data
     return ImageFile(data, checked_grid(grid.shape, grid.affine @ rows_upwards))
 
 
@@ -74,7 +76,7 @@ def read_files(series: DicomSeries, with_pixels: bool = True) -> list[Dataset]:
 
 
 def wanted_frames(files: list[Dataset]) -> list[Frame]:
-    """The frames that show magnitude and, of several echoes, the last, which is the T2."""
+    """The frames of the best kind."""
     try:
         frames = [_frame(file, index) for file in files for index in range(int(file.get("NumberOfFrames") or 1))]
     except (IndexError, TypeError, ValueError):
@@ -87,14 +89,13 @@ def _frame(file: Dataset, index: int) -> Frame:
     def numbers(group: str, name: str, *default: float) -> list[float]:
         return [float(value) for value in frame_values(file, index, group, name)] or list(default)
 
-    component = frame_values(file, index, "MRImageFrameTypeSequence", "ComplexImageComponent")
     return Frame(
         file,
         index,
         position=numbers("PlanePositionSequence", "ImagePositionPatient"),
         cosines=numbers("PlaneOrientationSequence", "ImageOrientationPatient"),
         pixel_mm=numbers("PixelMeasuresSequence", "PixelSpacing"),
-        kind=(component in ([], ["MAGNITUDE"]), round(numbers("MREchoSequence", "EffectiveEchoTime", 0)[0])),
+        kind=frame_kind(file, index),
         slope=numbers("PixelValueTransformationSequence", "RescaleSlope", 1)[0] or 1,
         intercept=numbers("PixelValueTransformationSequence", "RescaleIntercept", 0)[0],
     )
