@@ -43,6 +43,8 @@ def _dated(whens: Sequence[str]) -> list[Key] | None:
 
 def _counted(whens: Sequence[str]) -> list[Key] | None:
     """A baseline or the phases of one event come first, and then visits that are counted in one way."""
+    if _may_be_negative(whens):
+        return None
     names = _differing_parts(whens)
     phases = {name: match for name in names if (match := _PHASE.fullmatch(name))}
     later = [name for name in names if name != "baseline" and name not in phases]
@@ -57,6 +59,13 @@ def _counted(whens: Sequence[str]) -> list[Key] | None:
     keys: dict[str, Key] = {"baseline": (0,)} | {name: (PHASES.index(match[1]),) for name, match in phases.items()}
     keys |= {name: (len(PHASES), *count) for name, count in zip(later, counts, strict=True)}
     return [keys[name] for name in names]
+
+
+def _may_be_negative(whens: Sequence[str]) -> bool:
+    """Whether a word has its number after a hyphen in only some, as in day-3 and day2, where it may be a minus."""
+    spellings = [set(re.findall(r"([a-z]+)[_ ]?(-?)\+?\d", when.lower())) for when in whens]
+    hyphened = {word for each in spellings for word, hyphen in each if hyphen}
+    return any((word, "") in each and (word, "-") not in each for each in spellings for word in hyphened)
 
 
 def _differing_parts(whens: Sequence[str]) -> list[str]:

@@ -53,7 +53,7 @@ def visit_entries(records: Sequence[Record]) -> dict[str, Entry]:
 
 def _sentence(note: str) -> str:
     """Starts it with a capital, unless it starts with a case's id."""
-    return f"{note[0].upper()}{note[1:]}" if note.startswith(("paired ", "the ", "it ", "its ")) else note
+    return f"{note[0].upper()}{note[1:]}" if note.startswith(("paired ", "the ", "it ", "its ", "focus ")) else note
 
 
 def _changes_in_words(row: Entry) -> Iterator[str]:

@@ -125,6 +125,14 @@ class TestFocusByFocus:
         assert changes.products_percent_from_first.tolist() == [-52.1, -28.4]
         assert changes.thresholds.tolist() == ["products -50%", "products +25%"]
 
+    @pytest.mark.parametrize(("others", "change"), [([], np.nan), ([(30, 8, ENHANCING)], 0)])
+    def test_a_remnant_that_grows_to_be_measurable_never_reads_as_no_threshold(self, tmp_path, others, change):
+        masks = (balls((70, radius, ENHANCING), *others) for radius in (4, 4, 12))
+        same, grown = (row for _, row in followed(tmp_path, *masks).iterrows())
+        assert (same.thresholds, same.products_mm2_from_first) == ("none", 0)
+        assert pd.isna(grown.thresholds) and "focus 1 is measurable, but is no target" in grown.notes
+        np.testing.assert_equal(grown.products_mm2_from_first, change)
+
     def test_the_five_largest_are_the_targets(self, tmp_path):
         places = [(y, x) for y in (30, 55, 80) for x in (36, 60)]
         nodules = [(y, radius, ENHANCING, x) for (y, x), radius in zip(places, (5, 6, 6, 7, 7, 8), strict=True)]

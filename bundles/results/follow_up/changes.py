@@ -67,15 +67,20 @@ def _change_row(visits: Sequence[Visit], visit: Visit, comparison: Comparison) -
     blanks: dict[str, list[str]] = defaultdict(list)
     for name in now[1].sizes:
         row |= _changes_of(name, before, now, blanks)
+    # RANO leaves the growth of such a focus to the reader, so the row must not say that all is as it was.
+    unsummed = [n for n, focus in enumerate(comparison.own_foci, start=1) if focus.measurable and focus.target is False]
+    if unsummed and before[0][1].sizes[PRODUCTS] == 0:
+        row = {name: value for name, value in row.items() if not (name.startswith(PRODUCTS) and "_from_" in name)}
     if not comparison.unfollowed:
         row |= _new_and_gone(comparison, before[-1], now)
     notes = [f"paired by {visit.mask.paired_by}" + ", and the brains agree" * (not comparison.unfollowed)]
     notes += [
         f"the change in {' and '.join(dict.fromkeys(names))} is blank because {why}" for why, names in blanks.items()
     ]
+    notes += [f"focus {number} is measurable, but is no target, and so is not in the sum" for number in unsummed]
     if is_before_baseline := not first.mask.is_baseline and any(each.mask.is_baseline for each in visits):
         notes.append("RANO's thresholds apply only after the baseline")
-    row["thresholds"] = None if is_before_baseline else _thresholds(row)
+    row["thresholds"] = None if is_before_baseline else _thresholds(row, is_all_summed=not unsummed)
     return row | _after_surgery(before[-1], now) | {"notes": "; ".join([*notes, *_remarks(series, comparison)])}
 
 
@@ -110,7 +115,7 @@ def _may_be_new(focus: Change) -> bool:
     return not (focus.numbers[0] or focus.sizes[0]["et"] or focus.sizes[1]["et"])
 
 
-def _thresholds(row: Row) -> str | None:
+def _thresholds(row: Row, is_all_summed: bool) -> str | None:
     """Names the thresholds of RANO that were crossed. It is blank, and not "none", unless all could be tested."""
     if "products_mm2_from_smallest" not in row:
         return "new focus" if row.get("new_foci") and "et_ml_from_smallest" in row else None
@@ -120,7 +125,7 @@ def _thresholds(row: Row) -> str | None:
         f"products {FALL_PERCENT}%": fall is not None and fall <= FALL_PERCENT,
         "new focus": row.get("new_foci"),
     }
-    return "; ".join(filter(crossed.get, crossed)) or ("none" if "new_foci" in row else None)
+    return "; ".join(filter(crossed.get, crossed)) or ("none" if "new_foci" in row and is_all_summed else None)
 
 
 def _after_surgery(previous: Compared, now: Compared) -> Row:
