@@ -11,17 +11,17 @@ from typing import Any
 from bundles.core.errors import Refusal
 from bundles.core.notices import Kind
 from bundles.finding.patients import patient_in_id, possible_patient_in_id
-from bundles.formats.files import digest_of, file_digest, read_json, write_bytes
+from bundles.formats.files import digest_of, file_digest, read_json
 from bundles.formats.stamp import DICOM_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, VOLUMES_TABLE
-from bundles.formats.tables import check_replaceable, read_table, table_text
+from bundles.formats.tables import check_replaceable, read_saved_table, read_table, unescaped
 from bundles.results.mask_files import examined, measured, read_mask, resolution_without_scans
 from bundles.results.provenance import Method
 from bundles.results.records import COPIED_FROM, RECORD_VERSION, MaskFacts, Record, read_record, write_record
-from bundles.results.tables import REFUSED_TABLE, VOLUME_COLUMNS, check_tables
+from bundles.results.tables import REFUSED_TABLE, check_tables
 from bundles.scoring.metrics import METRICS
 from bundles.scoring.sheet import SCORE_COLUMNS, SCORES_TABLE, CaseScores
 
-FORMAT_1_HEADER = b"case,tc_ml,wt_ml,et_ml,lesions,warnings"
+FORMAT_1_COLUMNS = ("case", "tc_ml", "wt_ml", "et_ml", "lesions", "warnings")
 KINDS_BY_WORDS = {
     "missing, so": Kind.NOT_ASSESSABLE,
     "is missing$": Kind.MISSING_SEQUENCE,
@@ -94,13 +94,14 @@ def _make_records(folder: Path) -> None:
     volumes = folder / VOLUMES_TABLE
     if (folder / RECORDS_FOLDER).exists() or not volumes.is_file():
         return
-    if volumes.read_bytes().splitlines()[:1] == [FORMAT_1_HEADER]:
-        rows = read_table(volumes)
-        write_bytes(volumes, table_text(VOLUME_COLUMNS, rows))
-    check_tables(folder)
+    try:
+        rows = unescaped(read_saved_table(volumes, FORMAT_1_COLUMNS, ["confidence"])).to_dict("records")
+    except Refusal:  # it is a table of the user's, and the folder refuses it as such
+        return
+    check_tables(folder, except_for=VOLUMES_TABLE)
     check_replaceable(folder / SCORES_TABLE, SCORE_COLUMNS)
     entries = {path.stem: path for path in (folder / REPORT_FOLDER).glob("[!.]*.json")}
-    masks = {row["case"]: _mask(folder, row, entries.get(row["case"])) for row in read_table(volumes)}
+    masks = {row["case"]: _mask(folder, row, entries.get(row["case"])) for row in rows}
     refusals = {row["case"]: row["reason"] for row in _rows(folder / REFUSED_TABLE)}
     scores: dict[str, dict[str, dict[str, float]]] = {}
     for row in _rows(folder / SCORES_TABLE):
@@ -126,7 +127,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
     return read_table(path) if path.is_file() else []
 
 
-def _mask(folder: Path, row: dict[str, str], entry_path: Path | None) -> MaskFacts | None:
+def _mask(folder: Path, row: dict[Any, str], entry_path: Path | None) -> MaskFacts | None:
     """The facts of an earlier format's mask.
 
     It is measured again, because those formats let a row outlive the mask that it described.
@@ -142,7 +143,7 @@ def _mask(folder: Path, row: dict[str, str], entry_path: Path | None) -> MaskFac
     return replace(
         mask,
         warnings=[_with_kind(row["warnings"])] if row["warnings"] else [],
-        confidence=float(row["confidence"]) if row["confidence"] else None,
+        confidence=float(cell.replace(",", ".")) if (cell := row.get("confidence")) else None,
         weights=shown.get("weights"),
         drawn=bool(shown) and not mask.edited,
     )

@@ -49,10 +49,11 @@ def columns_for(records: Sequence[Record]) -> dict[str, tuple[str, ...]]:
     }
 
 
-def check_tables(folder: Path) -> None:
+def check_tables(folder: Path, except_for: str | None = None) -> None:
     """Refuses a folder that is not yet an output folder, if it has a table of the user's under one of our names."""
     for name, columns in columns_for(()).items():
-        check_replaceable(folder / name, columns)
+        if name != except_for:
+            check_replaceable(folder / name, columns)
 
 
 def measurement_tables(folder: Path) -> str:

@@ -147,6 +147,16 @@ def test_an_output_folder_keeps_its_rows_refusals_scores_and_pictures(old, store
     assert (folder / "report.html").read_text().count(" data-drawn>") == 1 + (stored / "masks/report.html").exists()
 
 
+def test_an_output_folder_opens_whole_after_a_spreadsheet_has_saved_its_volumes(old, stored):
+    path = (folder := old("masks")) / "volumes.csv"
+    before = pd.read_csv(path, index_col="case").assign(warnings="T2 and FLAIR may be swapped")
+    before.assign(note="seen").to_csv(path, sep=";", decimal=",", encoding="utf-8-sig")
+    saved = path.read_bytes()
+    main(["measure", str(folder), "--output_dir", str(folder)])
+    pd.testing.assert_frame_equal(pd.read_csv(path, index_col="case")[before.columns], before)
+    assert (folder / "volumes.kept.csv").read_bytes() == saved
+
+
 def test_an_old_archive_is_read_and_upgraded_with_its_code(stored, tmp_path):
     if not (archives := list(stored.glob("dist/*.zip"))):
         pytest.skip("this format had no archives")
