@@ -12,6 +12,7 @@ from bundles.core.notices import Kind, after_editing, kind_of
 from bundles.core.sequences import Missing
 from bundles.finding.case import Case
 from bundles.finding.label_files import find_masks
+from bundles.finding.series.cases import with_series_of_before
 from bundles.finding.sharing import shareable
 from bundles.formats.files import digest_of
 from bundles.formats.stamp import RECORDS_FOLDER, VOLUMES_TABLE
@@ -165,7 +166,10 @@ def _draw_again(folder: OutputFolder, case: Case, reader: ScanReader, extras: Se
     pairing = (digest_of(case.pseudonym or case.followed_patient), case.when, case.is_baseline)
     is_whole = mask.drawn and set(extras) <= set(mask.extras)
     if not (is_whole and (mask.patient, mask.when, mask.is_baseline) == pairing and folder.has(case.id, {})):
-        scan, tissues = _read(case, reader, mask.origin.missing), folder.tissues(case.id, mask)
+        # A table may have chosen the mask's series, or a better one may have arrived since.
+        scan = _read(with_series_of_before(case, mask.sources), reader, mask.origin.missing)
+        scan = replace(scan, notes=tuple(mask.notes)) if case.series and mask.sources else scan
+        tissues = folder.tissues(case.id, mask)
         case, reference = replace(case, label=None), folder.kept_reference(case.id, mask)
         result = CaseResult(
             case,

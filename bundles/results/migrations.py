@@ -47,6 +47,7 @@ KINDS_BY_WORDS = {
 }
 """The warnings of formats 1 to 3, which stored their text alone."""
 DESCRIPTION = re.compile(r"(?<=\d) \(.*\)(?=, (?:as|by) )")  # of a chosen series, which may name the patient
+CHOICE = re.compile(r"(\w+) is (.+?), (?:as|by) ")  # a sequence, and the series that was taken for it
 UNKNOWN_NUMBERING = "an earlier version did"
 
 
@@ -77,7 +78,8 @@ def _upgrade_record(folder: Path, path: Path) -> None:
         else:
             mask = replace(mask, paired_by="their folder, table or headers")
         notes = [DESCRIPTION.sub("", note) for note in mask.notes]
-        mask = replace(mask, warnings=list(map(_with_kind, mask.warnings)), notes=notes)
+        sources = {match[1]: match[2] for note in notes if (match := CHOICE.match(note))}
+        mask = replace(mask, warnings=list(map(_with_kind, mask.warnings)), notes=notes, sources=sources)
     if mask and COPIED_FROM in mask.made_from:
         mask = replace(mask, extras=[], method=Method([COPIED_FROM]))
     if mask and (seg := stored["mask"].get("seg_sha256")):

@@ -155,6 +155,22 @@ def test_all_three_are_written_again_after_a_correction(segmented, tmp_path):
     assert float(volume["value"]) == pytest.approx(np.count_nonzero(corrected) / 1000, abs=1e-4)
 
 
+def test_a_correction_is_written_on_the_masks_own_t1c_though_a_better_one_has_arrived(segmented, tmp_path):
+    data, output = (
+        shutil.copytree(each, tmp_path / name) for each, name in zip(segmented, ("data", "out"), strict=True)
+    )
+    (own,) = pydicom.dcmread(objects(output)[0]).ReferencedSeriesSequence
+    later = {"T1c": {"SeriesNumber": 12}} | dict.fromkeys(("T1", "T2", "FLAIR"))
+    write_visit(data, phantom_volumes(3), later)
+    assert find_cases(data)[0].sources[0][0].name == "series 12"
+    image = read_image(mask := next(output.glob("*.nii.gz")))
+    save(mask, np.roll(voxels(mask), 1, axis=0), image.grid.affine)
+    main(["measure", str(output), str(data), str(output)])
+    (again,) = pydicom.dcmread(objects(output)[0]).ReferencedSeriesSequence
+    assert again.SeriesInstanceUID == own.SeriesInstanceUID
+    assert "T1c is series 9, by its description" in (output / "report.html").read_text()
+
+
 @pytest.fixture
 def planned(tmp_path):
     """An export with a planning system's structures, drawn on the FLAIR, which lies on other slices than the T1c."""

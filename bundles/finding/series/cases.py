@@ -69,14 +69,26 @@ def case_of_visit(visit: DicomVisit, wanted: Wanted, named: Mapping[str, str] | 
 
 
 def series_named(visit: Sequence[Series], name: str) -> Series:
-    """The series with this number or UID. Of several echoes or image types, it is the best that could be taken."""
+    """The series with this number or UID."""
     matching = [series for series in visit if name.removesuffix(".0") in (series.uid, str(series.number))]
     if not matching:
         raise Refusal(f"it has no series {name}. Correct the table.")
     if len({series.uid for series in matching}) > 1:
         raise Refusal(f"several of its series have the number {name}. Give the UID in the table.")
-    usable = [series for series in matching if not weighting_of(series.protocol).objection] or matching
-    best = max(usable, key=lambda series: (round(series.protocol.echo_ms or 0), series.merit))
+    best = _best_part(matching)
     if best.has_gaps:
         raise Refusal(f"in {best.name}, {best.fault}. Export it again.")
     return best
+
+
+def with_series_of_before(case: Case, names: Mapping[str, str]) -> Case:
+    """Gives each sequence the series that was taken for it before, wherever its name tells which that was."""
+    found = {sequence: [each for each in case.series if each.name == name] for sequence, name in names.items()}
+    taken = {sequence: _best_part(parts) for sequence, parts in found.items() if len({each.uid for each in parts}) == 1}
+    return with_choice(replace(case, ordered=tuple((dict(case.ordered) | taken).items())), {}) if taken else case
+
+
+def _best_part(parts: Sequence[Series]) -> Series:
+    """Of the echoes and image types that share a UID, the one that would be taken."""
+    usable = [series for series in parts if not weighting_of(series.protocol).objection] or parts
+    return max(usable, key=lambda series: (round(series.protocol.echo_ms or 0), series.merit))
