@@ -147,7 +147,10 @@ in full. The code and configs are under Apache-2.0.
 
 def _training(facts: Mapping[str, Any]) -> str:
     summary = "Version {version} took {steps:,} steps on {cases} cases, in {compute}:".format_map(facts)
-    return "\n".join([summary, "", "```", *facts["commands"], "```"])
+    lines = [summary, "", "```", *facts["commands"], "```"]
+    if (count := facts.get("stages_averaged", 1)) > 1:
+        lines += ["", f"Its weights are the mean, tensor by tensor, of those of the last {count} stages."]
+    return "\n".join(lines)
 
 
 def _deepest_level(architecture: Architecture, rows: Sequence[Mapping[str, Any]]) -> str:

@@ -1,16 +1,18 @@
-"""Makes a run's weights the shipped ones: `python -m tools.release TEST_DATA COMPUTE RUN [RUN ...]`.
+"""Makes a run's weights the shipped ones: `python -m tools.release TEST_DATA COMPUTE RUN [RUN ...] [--averaged]`.
 
 The runs are the stages of one training, in order. The first starts from nothing or, by `--init_weights .`, from the
 shipped weights, whose lineage it then continues. The scores are measured on the float16 weights as they ship, in a
 copy of the bundle. The bundle itself changes only once every check has passed.
 """
 
-import sys
+import argparse
 from contextlib import nullcontext, suppress
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import torch
 
 from bundles.adapters.contents import bundle_files
 from bundles.bundle.architectures import Architecture, architecture_of
@@ -51,10 +53,12 @@ CONDITIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def release(test_data: str, compute: str, runs: list[Path], into: Path | None = None) -> None:
+def release(test_data: str, compute: str, runs: list[Path], into: Path | None = None, averaged: bool = False) -> None:
     """Scores a run's weights, and ships them if every check passes.
 
-    `into` is the bundle's folder, by default the one in this clone.
+    Args:
+        into: the bundle's folder, by default the one in this clone.
+        averaged: ship the mean of the runs' weights and of the shipped ones, if the first run started from those.
     """
     stages = [Bundle.named(run) for run in runs]
     if (architecture := architecture_of(stages[-1].configs["train.json"]["network_def"])) is None:
@@ -65,7 +69,8 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
     commands = [_command(architecture, stage, number) for number, stage in enumerate(stages, start=first)]
     shipped = Bundle(architecture.folder).configs["train.json"]
     cleaning: Config = {name: shipped[name] for name in CLEANING_SETTINGS} | CORRECTION
-    weights, trained = load_tensors(runs[-1] / WEIGHTS_FILE), [stage.configs["train.json"] for stage in stages]
+    sources = ([root, *runs] if ancestors else runs) if averaged else runs[-1:]
+    weights, trained = _mean_weights(sources), [stage.configs["train.json"] for stage in stages]
     with TemporaryDirectory() as scratch:
         trial = Path(scratch)
         for name, content in bundle_files(stages[-1]).items():
@@ -79,6 +84,7 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
             "steps": sum(config["epochs"] * config["steps_per_epoch"] for config in trained),
             "compute": compute,
             "cases": len(read_json(runs[-1] / SPLIT_FILE)["training"]),
+            "stages_averaged": len(sources),
         }
         scores = {name: _measure(trial, test_data, **cleaning, **settings) for name, settings in CONDITIONS.items()}
         provenance = {
@@ -95,6 +101,12 @@ def release(test_data: str, compute: str, runs: list[Path], into: Path | None = 
             write_bytes(root / file, (trial / file).read_bytes())
     write_json(root / PROVENANCE_FILE, provenance)
     write_shipped(root, architecture, provenance)
+
+
+def _mean_weights(bundles: list[Path]) -> dict[str, torch.Tensor]:
+    """Averages stages of one training, tensor by tensor (Izmailov et al., 2018)."""
+    stages = [load_tensors(bundle / WEIGHTS_FILE) for bundle in bundles]
+    return {name: torch.stack([stage[name].float() for stage in stages]).mean(dim=0) for name in stages[0]}
 
 
 def _ancestors(run: Path, root: Path) -> list[dict[str, Any]]:
@@ -156,5 +168,10 @@ def _measure(root: Path, test_data: str, kept: tuple[str, ...] = (), **settings:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("test_data")
+    parser.add_argument("compute")
+    parser.add_argument("runs", nargs="+", type=Path)
+    parser.add_argument("--averaged", action="store_true")
     with exit_on_refusal():
-        release(sys.argv[1], sys.argv[2], [Path(name) for name in sys.argv[3:]])
+        release(**vars(parser.parse_args()))

@@ -29,7 +29,7 @@ def test_a_release_ships_the_runs_weights_with_the_scores_that_they_give(trained
     assert f"| As they are | {dice:.3f} |" in card and "Version 0.2.0" not in card
 
 
-def test_a_release_of_tuned_weights_gives_the_whole_lineage(dataset, shipped, tmp_path, monkeypatch):
+def test_a_release_of_tuned_weights_averages_them_and_gives_the_lineage(dataset, shipped, tmp_path, monkeypatch):
     monkeypatch.setattr("tools.release.CONDITIONS", {"default": {}})
     monkeypatch.setattr("bundles.experiments.robustness.TITLES", {"plain": ""})
     monkeypatch.chdir(shipped)
@@ -40,7 +40,12 @@ def test_a_release_of_tuned_weights_gives_the_whole_lineage(dataset, shipped, tm
     unseen = str(save_dataset(tmp_path / "unseen", [8]))
     with pytest.raises(Refusal, match="Name that run before it"):
         release(unseen, "a second", [tmp_path / "second"], shipped)
-    release(unseen, "a second", [tmp_path / "first", tmp_path / "second"], shipped)
+    stages = [weights(each) for each in (shipped, tmp_path / "first", tmp_path / "second")]
+    release(unseen, "a second", [tmp_path / "first", tmp_path / "second"], shipped, averaged=True)
+    mean = {name: (sum(stage[name].float() for stage in stages) / 3).half() for name in stages[0]}
+    torch.testing.assert_close(weights(shipped), mean)
+    assert any(not torch.allclose(mean[name], stages[-1][name].half(), atol=1e-4, rtol=1e-2) for name in mean)
+    assert "of those of the last 3 stages.\n\n## The paper" in (shipped / "docs/README.md").read_text()
     *ancestors, last = json.loads((shipped / "models/provenance.json").read_text())["lineage"]
     count = sum(len(each["commands"]) for each in earlier)
     assert ancestors == earlier and last["steps"] == 2
