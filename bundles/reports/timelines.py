@@ -24,7 +24,10 @@ def visit_entries(records: Sequence[Record]) -> dict[str, Entry]:
     Visits that are registered to each other share a `frame`, the world space of the first of them.
     """
     entries: dict[str, Entry] = defaultdict(dict)
+    siblings: dict[str, list[str]] = {}  # of each case, all the cases of its patient
     for patient, (visits, is_ordered) in enumerate(patients_with_visits(records)):
+        cases = [visit.case for visit in visits]
+        siblings |= dict.fromkeys(cases, cases)
         for place, visit in enumerate(visits if is_ordered else ()):
             link = visit.record.link if visit.comparison else None
             facts: Entry = {"patient": f"{patient} {place}", "number": 1, "frame": place, "toFrame": np.eye(4).tolist()}
@@ -40,7 +43,7 @@ def visit_entries(records: Sequence[Record]) -> dict[str, Entry]:
         entries[row["case"]] |= {
             "change": list(_changes_in_words(row)),
             "thresholds": crossed and f"RANO thresholds crossed: {crossed}.",
-            "remarks": " ".join(f"{_sentence(note)}." for note in row["notes"].split("; ")),
+            "remarks": " ".join(f"{_sentence(note, siblings[row['case']])}." for note in row["notes"].split("; ")),
         }
     for comparison, previous, now in compared_pairs(records):
         entries[now[0].case] |= {
@@ -51,9 +54,10 @@ def visit_entries(records: Sequence[Record]) -> dict[str, Entry]:
     return entries
 
 
-def _sentence(note: str) -> str:
+def _sentence(note: str, cases: Sequence[str]) -> str:
     """Starts it with a capital, unless it starts with a case's id."""
-    return f"{note[0].upper()}{note[1:]}" if note.startswith(("paired ", "the ", "it ", "its ", "focus ")) else note
+    starts_with_id = any(note.startswith((f"{case} ", f"{case}:")) for case in cases)
+    return note if starts_with_id else note[:1].upper() + note[1:]
 
 
 def _changes_in_words(row: Entry) -> Iterator[str]:

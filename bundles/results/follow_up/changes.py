@@ -65,12 +65,11 @@ def _change_row(visits: Sequence[Visit], visit: Visit, comparison: Comparison) -
     anchor = showing("et", resolutions)
     row["compared_at_mm"] = max(max(each[anchor]) for each in resolutions if anchor in each)
     blanks: dict[str, list[str]] = defaultdict(list)
-    for name in now[1].sizes:
-        row |= _changes_of(name, before, now, blanks)
     # RANO leaves the growth of such a focus to the reader, so the row must not say that all is as it was.
     unsummed = [n for n, focus in enumerate(comparison.own_foci, start=1) if focus.measurable and focus.target is False]
-    if unsummed and before[0][1].sizes[PRODUCTS] == 0:
-        row = {name: value for name, value in row.items() if not (name.startswith(PRODUCTS) and "_from_" in name)}
+    is_sum_blind = unsummed and before[0][1].sizes[PRODUCTS] == 0
+    for name in now[1].sizes:
+        row |= _changes_of(name, [] if name == PRODUCTS and is_sum_blind else before, now, blanks)
     if not comparison.unfollowed:
         row |= _new_and_gone(comparison, before[-1], now)
     notes = [f"paired by {visit.mask.paired_by}" + ", and the brains agree" * (not comparison.unfollowed)]
@@ -85,12 +84,12 @@ def _change_row(visits: Sequence[Visit], visit: Visit, comparison: Comparison) -
 
 
 def _changes_of(name: str, before: Sequence[Compared], now: Compared, blanks: dict[str, list[str]]) -> Row:
-    """One measure's columns. The reason for a blank is added to `blanks`."""
+    """One measure's size, and its changes since `before`. The reason for a blank is added to `blanks`."""
     unit, size = unit_of(name), now[1].sizes[name]
     row: Row = {f"{name}_{unit}": now[0].mask.measured.get(f"{name}_ml") if size is None else size}
     for start, candidates in (("first", before[:1]), ("smallest", before)):
         sizes = [then for _, reading in candidates if (then := reading.sizes[name]) is not None]
-        if size is None or len(sizes) < len(candidates):
+        if size is None or not sizes or len(sizes) < len(candidates):
             continue
         if why := next(filter(None, (objection(name, each, now) for each in candidates)), None):
             blanks[why].append(title_of(name))
