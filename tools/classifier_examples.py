@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from bundles.core.appearance import OTHER
 from bundles.core.morphology import dilated, eroded
 from bundles.core.sequences import CONTRAST, PLAIN
-from bundles.core.slices import thick_slices
+from bundles.core.slices import thickened
 from bundles.preparing.agreement import STEP_MM
 from bundles.preparing.classifier import axial_slices
 
@@ -94,8 +94,8 @@ def scanned_otherwise(image: np.ndarray, brain: np.ndarray, random: np.random.Ge
         image = _blurred(image, brain, random.uniform(0.4, 0.8))
     if random.random() < 0.6:
         axis = int(random.choice([0, 1, 2, 2, 2]))
-        slices = thick_slices(brain.shape[axis], random.uniform(3, 8) / STEP_MM, random.random())
-        total, weight = (np.moveaxis(np.moveaxis(each, axis, -1) @ slices, -1, axis) for each in (image * brain, brain))
+        thickness, offset = random.uniform(3, 8) / STEP_MM, random.random()
+        total, weight = (thickened(each, axis, thickness, offset) for each in (image * brain, brain))
         image = total / weight.clip(0.05)
     grain = random.exponential(0.015) * _field(brain.shape, random.uniform(0.8, 2), random)
     return image + grain + random.exponential(0.012) * random.standard_normal(brain.shape, np.float32)

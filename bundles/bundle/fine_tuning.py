@@ -7,6 +7,8 @@ from typing import Any
 from bundles.bundle.layout import PRETRAINED_FILE
 from bundles.settings import setting
 
+RATE_SETTINGS = ("learning_rate", "rate_from_scratch", "fine_tuning_rate", "init_weights")  # chosen_rate's
+
 
 def starts_from_segmenter(settings: Mapping[str, Any]) -> bool:
     if not settings.get("init_weights"):

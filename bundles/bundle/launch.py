@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from bundles.bundle.bundle import OpenConfig
 from bundles.bundle.config import Config, is_literal, needed_for, plain_copy, read_by_others, target_of
-from bundles.bundle.fine_tuning import chosen_rate, starts_from_segmenter
+from bundles.bundle.fine_tuning import RATE_SETTINGS, chosen_rate, starts_from_segmenter
 from bundles.bundle.layout import CHECKPOINT_FILE, CODE_ROOT, FORMAT_VERSION, METADATA_FILE, WEIGHTS_FILE
 from bundles.bundle.migrations.format3 import check_can_be_built, from_format_3
 from bundles.bundle.monai_call import MonaiCall
@@ -29,8 +29,6 @@ from bundles.runtime.memory import keep_freed_memory
 from bundles.runtime.processes import together
 from bundles.settings import checked_settings
 from bundles.version import __version__
-
-RATE_SETTINGS = ("learning_rate", "rate_from_scratch", "fine_tuning_rate", "init_weights")
 
 
 class Launch:

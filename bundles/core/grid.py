@@ -53,6 +53,10 @@ class Grid:
         shift = affine_of(np.eye(3), [side.start for side in box])
         return Grid(tuple(side.stop - side.start for side in box), self.affine @ shift)
 
+    def padded(self, voxels: int) -> "Grid":
+        """The same lattice, with this many more voxels on every side."""
+        return self[tuple(slice(-voxels, size + voxels) for size in self.shape)]
+
     def canonical(self) -> "Grid":
         """The same voxels, with the axes in the order and direction closest to RAS."""
         cosines = self.affine[:3, :3] / self.spacing

@@ -13,6 +13,7 @@ def slice_weights(size: int, millimetres: float, offset: float = 0.0) -> tuple[n
     return averaging.astype(np.float32), np.array(spreading, np.float32)
 
 
-def thick_slices(size: int, millimetres: float, offset: float = 0.0) -> np.ndarray:
-    """The (size, size) matrix that does both."""
-    return np.matmul(*slice_weights(size, millimetres, offset))
+def thickened(values: np.ndarray, axis: int, millimetres: float, offset: float = 0.0) -> np.ndarray:
+    """Averages values into slices across an axis, and interpolates them back onto their own voxels."""
+    matrix = np.matmul(*slice_weights(values.shape[axis], millimetres, offset))
+    return np.moveaxis(np.moveaxis(values, axis, -1) @ matrix, -1, axis)

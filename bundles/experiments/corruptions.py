@@ -10,7 +10,7 @@ from scipy import ndimage
 from bundles.core.errors import Refusal
 from bundles.core.grid import Volume, bounding_box
 from bundles.core.sequences import CONTRAST, PLAIN, SEQUENCES
-from bundles.core.slices import thick_slices
+from bundles.core.slices import thickened
 from bundles.experiments.resections import cavity_for, remnant_of, with_cavity
 from bundles.labels.regions import REGIONS
 from bundles.labels.schemes import scheme_for
@@ -33,9 +33,8 @@ def thick(millimetres: float, axes: Sequence[int], scan: Scan) -> Scan:
     """Averages each sequence into slices across its axis. The brain's edge darkens, and its mask grows a little."""
 
     def sliced(channels: np.ndarray) -> np.ndarray:
-        matrices = (thick_slices(scan.grid.shape[axis], millimetres) for axis in axes)
-        parts = zip(channels.astype(np.float32), axes, matrices, strict=True)
-        return np.stack([np.moveaxis(np.moveaxis(part, axis, -1) @ matrix, -1, axis) for part, axis, matrix in parts])
+        parts = zip(channels.astype(np.float32), axes, strict=True)
+        return np.stack([thickened(part, axis, millimetres) for part, axis in parts])
 
     brain = sliced(scan.brain) > 0.3
     axis_of = dict(zip(scan.sequences, axes, strict=True))
@@ -67,7 +66,7 @@ def loose_mask(scan: Scan) -> Scan:
     for channel, median, dura in zip(image, _medians(scan), DURA, strict=True):
         channel[(outside > 0) & (outside <= EDGE_MM)] = BONE * median
         channel[(outside > 0) & (outside <= EDGE_MM / 2)] = dura * median
-    grid = scan.grid[tuple(slice(-EDGE_MM, size + EDGE_MM) for size in scan.grid.shape)]
+    grid = scan.grid.padded(EDGE_MM)
     return replace(scan, image=image, brain=np.stack([outside <= EDGE_MM] * len(image)), grid=grid)
 
 

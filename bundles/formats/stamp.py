@@ -12,6 +12,7 @@ from bundles.core.sequences import Missing
 from bundles.labels.regions import REGIONS, Regions
 from bundles.labels.schemes import NAMED_SCHEMES, scheme_named
 
+PRODUCT = "Swin BraTS bundles"
 VOLUMES_TABLE = "volumes.csv"  # lies beside the masks, and so marks an output folder
 MAPS_FOLDER, RECORDS_FOLDER, REPORT_FOLDER, DICOM_FOLDER = "maps", "records", "report_files", "dicom"  # beside it too
 MNI_FOLDER, PREPARED_FOLDER = "mni", "prepared"

@@ -96,7 +96,7 @@ def _turned(focus: Volume, planes: np.ndarray | None) -> Volume:
     """The focus on a grid whose axial planes are `planes`. Its outline is interpolated, so that it gains no steps."""
     if planes is None or abs(planes[:, 2] @ axes_of(focus.grid)[:, 2]) > np.cos(np.radians(LEAST_TURN_DEGREES)):
         return focus
-    padded = focus.grid[tuple(slice(-1, size + 1) for size in focus.grid.shape)]
+    padded = focus.grid.padded(1)
     steps = [*[min(1.0, *padded.spacing)] * 2, 1.0]
     grid = Grid((1, 1, 1), affine_of(planes * steps, padded.affine[:3, 3])).around(padded)
     masks = (Volume(mask.astype(np.float32), padded) for mask in REGIONS.masks(focus.on(padded)))

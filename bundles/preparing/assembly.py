@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from bundles.core.appearance import Appearance
 from bundles.core.errors import Refusal, about
-from bundles.core.grid import Grid, Volume, affine_of
+from bundles.core.grid import Volume, affine_of
 from bundles.core.notices import Kind, named_for
 from bundles.core.sequences import CONTRAST, SEQUENCES, Missing
 from bundles.finding.case import Case
@@ -81,7 +81,7 @@ def read_scan(
 
 @contextmanager
 def _showing(scans: Mapping[str, RawScan], captions: Mapping[str, str]) -> Iterator[None]:
-    """Adds a slice of each scan to any refusal raised inside."""
+    """Adds a slice of each scan to any refusal raised inside. They are cut at once, so that the scans can be freed."""
     glimpses = {captions[name]: glimpse_of(raw.volume) for name, raw in scans.items()}
     del scans
     try:
@@ -254,7 +254,7 @@ def _kept(case: Case, folder: str | Path | None, make: Callable[[], Preparation]
 
 
 def _surroundings(anchor: Volume, brain: Volume) -> Volume:
-    grid: Grid = brain.grid[tuple(slice(-SHOWN_MARGIN_MM, size + SHOWN_MARGIN_MM) for size in brain.grid.shape)]
+    grid = brain.grid.padded(SHOWN_MARGIN_MM)
     near = ndimage.distance_transform_edt(~brain.on(grid)) <= SHOWN_MARGIN_MM
     return Volume(np.where(near, anchor.on(grid, smooth=True, outside=np.nan), np.float32(np.nan)), grid)
 

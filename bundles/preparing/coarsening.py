@@ -7,7 +7,7 @@ import numpy as np
 
 from bundles.core.grid import Grid, affine_of
 from bundles.core.resolution import ALIKE_MM, Resolution
-from bundles.core.slices import thick_slices
+from bundles.core.slices import thickened
 from bundles.preparing.scan import Scan
 
 
@@ -31,6 +31,5 @@ def coarsened(scan: Scan, target: Resolution) -> Scan:
 
 
 def _in_slices(image: np.ndarray, brain: np.ndarray, axis: int, millimetres: float) -> np.ndarray:
-    matrix = thick_slices(image.shape[axis], millimetres)
-    total, weight = (np.moveaxis(np.moveaxis(each, axis, -1) @ matrix, -1, axis) for each in (image, brain))
+    total, weight = (thickened(each, axis, millimetres) for each in (image, brain))
     return np.divide(total, weight, out=np.zeros_like(image), where=brain)  # so that the brain's edge does not darken

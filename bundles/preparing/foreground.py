@@ -28,11 +28,9 @@ class Foreground:
     @property
     def filled(self) -> Volume:
         """The brain with black around it, as a registration needs it."""
-        data = self.tissue.data
-        padded = np.pad(
-            np.nan_to_num(data, nan=(black := min(0.0, float(np.nanmin(data))))), PAD, constant_values=black
-        )
-        return Volume(padded, self.tissue.grid[tuple(slice(-PAD, size + PAD) for size in data.shape)])
+        black = min(0.0, float(np.nanmin(self.tissue.data)))
+        padded = np.pad(np.nan_to_num(self.tissue.data, nan=black), PAD, constant_values=black)
+        return Volume(padded, self.tissue.grid.padded(PAD))
 
     @property
     def mask(self) -> Volume:

@@ -21,7 +21,7 @@ MARGIN = 4  # voxels of background, so that the corners show which value that is
 
 
 def padded_grid(scan: Scan) -> Grid:
-    return scan.grid[tuple(slice(-MARGIN, size + MARGIN) for size in scan.grid.shape)]
+    return scan.grid.padded(MARGIN)
 
 
 def storable(tissue: np.ndarray) -> np.ndarray:

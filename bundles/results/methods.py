@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from bundles.results.provenance import OURS
+from bundles.formats.stamp import PRODUCT
 from bundles.results.records import COPIED_FROM, MaskFacts, Record
 
 METHODS_FILE = "methods.md"
@@ -87,7 +87,7 @@ def _segmentation(masks: Sequence[MaskFacts], citing: Citations) -> Iterator[str
         references = next(each.method.references for each in made if each.weights == weights)
         how = "the mean probabilities of the weights" if " + " in str(weights) else "the weights"
         yield (
-            f"The scans of {_cases(count)} were brought to 1 mm, and segmented by {OURS} with {how} {weights}"
+            f"The scans of {_cases(count)} were brought to 1 mm, and segmented by {PRODUCT} with {how} {weights}"
             f"{citing.of(*references)}{f', and the settings {settings}' if settings else ''}."
         )
     if made:
@@ -101,7 +101,7 @@ def _segmentation(masks: Sequence[MaskFacts], citing: Citations) -> Iterator[str
 
 def _measurements(records: Sequence[Record], masks: Sequence[MaskFacts], citing: Citations) -> Iterator[str]:
     if masks:
-        yield f"Volumes were counted on each mask's own grid by {citing.program(OURS)}."
+        yield f"Volumes were counted on each mask's own grid by {citing.program(PRODUCT)}."
     if any(mask.foci for mask in masks):
         yield f"Enhancing foci were measured by their two axial diameters{citing.of(REFERENCES['RANO'])}."
     if compared := sum(bool(record.comparison) for record in records):

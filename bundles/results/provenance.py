@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from bundles.formats.stamp import PRODUCT
 from bundles.preparing.scan import Scan
 from bundles.version import __version__
 
-OURS = "Swin BraTS bundles"
 PROGRAMS = {
     "segmented": ("MONAI", "torch"),
     "dicom": ("pydicom",),
@@ -34,7 +34,7 @@ class Method:
         """Adds steps that have just been run, with their packages' versions."""
         new = [step for step in steps if step not in self.steps]
         versions = {name: _version(name) for step in new for name in PROGRAMS.get(step, ())}
-        return replace(self, steps=[*self.steps, *new], versions={OURS: __version__} | versions | self.versions)
+        return replace(self, steps=[*self.steps, *new], versions={PRODUCT: __version__} | versions | self.versions)
 
 
 def steps_of(scan: Scan, is_dicom: bool, has_brain_mask: bool) -> list[str]:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import bundles
 from bundles.core.intensity import centre_and_spread
 from bundles.core.sequences import SEQUENCES
-from bundles.core.slices import thick_slices
+from bundles.core.slices import thickened
 from bundles.labels.regions import REGIONS, Regions
 from bundles.transforms.augmentation import cavities
 from bundles.transforms.augmentation.crop import BrainStatistics
@@ -89,8 +89,8 @@ def test_fields_mostly_brighten_the_middle_and_some_do_so_strongly():
 
 def test_thick_slices_average_and_interpolate():
     line = np.repeat([0.0, 10, 0], 5)
-    assert (line @ thick_slices(15, 5)).tolist() == pytest.approx([0, 0, 0, 2, 4, 6, 8, 10, 8, 6, 4, 2, 0, 0, 0])
-    np.testing.assert_allclose(thick_slices(20, 3.7, 1.1).sum(axis=0), 1, rtol=1e-6)
+    assert thickened(line, 0, 5).tolist() == pytest.approx([0, 0, 0, 2, 4, 6, 8, 10, 8, 6, 4, 2, 0, 0, 0])
+    np.testing.assert_allclose(thickened(np.ones(20), 0, 3.7, 1.1), 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,6 +4,7 @@ import re
 from typing import Any, TypeVar
 
 from bundles.bundle.config import Config, component, leaves, settings_first, target_of
+from bundles.bundle.fine_tuning import RATE_SETTINGS
 from bundles.bundle.layout import FORMAT_VERSION
 from bundles.core.errors import Refusal
 
@@ -47,8 +48,7 @@ def with_automatic_rate(config: Config, was_automatic: bool = True) -> Config:
     if was_automatic and config["fine_tuning_rate"] and config.get("learning_rate") == FORMER_DEFAULT_RATE:
         config["learning_rate"] = None
     config.setdefault("rate_from_scratch", FORMER_DEFAULT_RATE)
-    settings = ("learning_rate", "rate_from_scratch", "fine_tuning_rate", "init_weights")
-    return config | {"rate": component("bundles.chosen_rate", *settings)}
+    return config | {"rate": component("bundles.chosen_rate", *RATE_SETTINGS)}
 
 
 def scanner_augmentation(prob: Any) -> Config:

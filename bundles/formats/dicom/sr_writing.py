@@ -13,7 +13,8 @@ from pydicom.uid import generate_uid
 from bundles.core.grid import LPS_TO_RAS
 from bundles.formats.dicom.headers import OUR_MODEL_NAME
 from bundles.formats.dicom.sources import Sources
-from bundles.formats.dicom.writing import BRAIN, CODES, MANUFACTURER, RESEARCH_ONLY, code_of, new_series
+from bundles.formats.dicom.writing import BRAIN, CODES, RESEARCH_ONLY, code_of, new_series
+from bundles.formats.stamp import PRODUCT
 from bundles.labels.tissues import ENHANCING, Tissues
 
 SERIES_NUMBER = 9903
@@ -45,7 +46,7 @@ def report_of(
         for number, each in enumerate(foci, start=1)
     ]
     device = sr.DeviceObserverIdentifyingAttributes(
-        generate_uid(entropy_srcs=[OUR_MODEL_NAME]), RESEARCH_ONLY, MANUFACTURER, OUR_MODEL_NAME
+        generate_uid(entropy_srcs=[OUR_MODEL_NAME]), RESEARCH_ONLY, PRODUCT, OUR_MODEL_NAME
     )
     context = sr.ObservationContext(
         observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(DEVICE), device)

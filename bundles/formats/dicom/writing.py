@@ -12,10 +12,11 @@ from pydicom.sr.coding import Code
 from bundles.core.errors import Refusal, about
 from bundles.formats.dicom.headers import OUR_MODEL_NAME, quietly
 from bundles.formats.dicom.series import DicomSeries
+from bundles.formats.stamp import PRODUCT
 from bundles.labels.tissues import CAVITY, ENHANCING, NECROSIS, OEDEMA, WHOLE, Tissues, name_of
 from bundles.version import __version__
 
-MANUFACTURER, RESEARCH_ONLY = "Swin BraTS bundles", "For research only. Not a medical device"
+RESEARCH_ONLY = "For research only. Not a medical device"
 CODES = {
     NECROSIS: Code("6574001", "SCT", "Necrosis"),
     OEDEMA: Code("79654002", "SCT", "Edema"),
@@ -38,7 +39,7 @@ def new_series(number: int, title: str) -> dict[str, Any]:
         "series_description": f"{title} (research)",
         "sop_instance_uid": highdicom.UID(),
         "instance_number": 1,
-        "manufacturer": MANUFACTURER,
+        "manufacturer": PRODUCT,
         "manufacturer_model_name": OUR_MODEL_NAME,
         "software_versions": __version__,
         "device_serial_number": "0",

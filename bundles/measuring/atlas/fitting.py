@@ -23,7 +23,7 @@ SCALING = (0.8, 1.4)  # from the patient to the template, which is larger than m
 def fit_to_mni(scan: Scan, tumour: Volume) -> np.ndarray:
     """The matrix from the patient's world space to MNI's. The tumour plays no part, and a doubtful fit is refused."""
     channel = scan.sequences.index(PLAIN) if scan.has(PLAIN) else int(scan.brain.any(axis=(1, 2, 3)).argmax())
-    padded = scan.grid[tuple(slice(-STEP * MARGIN, size + STEP * MARGIN) for size in scan.grid.shape)]
+    padded = scan.grid.padded(STEP * MARGIN)
     image = Volume(Volume(scan.image[channel], scan.grid).on(padded), padded)
     brain = _coarse(Volume(scan.whole_brain.on(padded), padded))
     counted = dilated(brain.data, MARGIN) & ~dilated(tumour.on(brain.grid) > 0, 1)
