@@ -3,7 +3,7 @@
 `python -m bundles reproduce robustness` measures it, and docs/reference/measurements.md gives the figures.
 """
 
-SHARES = {"wt": 0.22, "tc": 0.16, "et": 0.17}  # of the earlier volume, on rescans with 5 mm slices
+SHARES = {"wt": 0.13, "tc": 0.18, "et": 0.16}  # of the earlier volume, on rescans with 5 mm slices
 OTHER_SHARE = max(SHARES.values())  # for a region of the user's own
 LEAST_ML = 0.1
 
