@@ -39,10 +39,12 @@ class DropSpecksd(MapTransform):
             if likely.any() and (self.min_part_ml or self.min_part_probability):
                 tumour = probabilities[:, *bounding_box(likely)]
                 regions = item["regions"]
+                shown = regions.assessable(item["scan"].missing) or regions  # nothing is said of the others
                 for region in sorted(regions, key=lambda name: -len(regions[name])):
                     nest = [index for index, tissues in enumerate(regions.values()) if tissues <= regions[region]]
                     is_inner = any(regions[region] < tissues for tissues in regions.values())
-                    if (removed := self._drop(tumour, nest, is_inner)) >= NOTABLE_MM3:
+                    removed = self._drop(tumour, nest, is_inner)
+                    if removed >= NOTABLE_MM3 and any(regions[name] <= regions[region] for name in shown):
                         note = f"{removed / 1000:.1f} ml of {region}, in small or unsure parts, was left out"
                         item["scan"] = item["scan"].warned(Kind.SPECKS.saying(note))
         return item

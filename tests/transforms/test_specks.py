@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,9 @@ from bundles.labels.regions import REGIONS
 from bundles.preparing.scan import Scan
 
 
-def cleaned(probabilities, millilitres=0.1, probability=0.9):
-    item = {"pred": probabilities, "scan": Scan(None, None, None, None, None, (), ""), "regions": REGIONS}
+def cleaned(probabilities, millilitres=0.1, probability=0.9, missing=()):
+    scan = replace(Scan(None, None, None, None, None, (), ""), missing=missing)
+    item = {"pred": probabilities, "scan": scan, "regions": REGIONS}
     result = bundles.DropSpecksd("pred", millilitres, probability)(item)
     return result["pred"], result["scan"].warnings
 
@@ -52,6 +55,16 @@ def test_faint_enhancement_in_a_sure_tumour_stays(tumour):
 def test_enhancement_that_goes_in_small_pieces_is_named(tumour):
     tumour[0, :40], tumour[2, 5:30:4, :10, :10] = 0.95, 0.6
     assert cleaned(tumour)[1] == ("0.7 ml of ET, in small or unsure parts, was left out",)
+
+
+def test_nothing_is_said_of_a_region_that_the_sequences_cannot_show(tumour):
+    tumour[0, :40], tumour[2, 5:30:4, :10, :10] = 0.95, 0.6
+    assert cleaned(tumour, missing=("T1c", "T1", "T2"))[1] == ()
+
+
+def test_a_lost_tumour_is_named_where_only_its_core_can_be_shown(tumour):
+    warnings = cleaned(tumour * 0.7, missing=("T1", "T2", "FLAIR"))[1]
+    assert warnings == ("64.0 ml of WT, in small or unsure parts, was left out",)
 
 
 def test_a_faint_speck_of_enhancement_falls_to_the_region_around_it(tumour):
