@@ -80,9 +80,9 @@ class Grid:
 
     def around(self, *others: "Grid") -> "Grid":
         """The smallest box of this lattice that holds all of `others`."""
-        lows, highs = zip(*(self.extent_of(other) for other in others), strict=True)
-        low = np.floor(np.min(lows, axis=0) + OFFSET_TOLERANCE)
-        high = np.ceil(np.max(highs, axis=0) - OFFSET_TOLERANCE)
+        lows, highs = np.stack([self.extent_of(other) for other in others], axis=1)
+        low = np.floor(lows.min(axis=0) + OFFSET_TOLERANCE)
+        high = np.ceil(highs.max(axis=0) - OFFSET_TOLERANCE)
         return self[tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))]
 
     def nests_with(self, other: "Grid") -> bool:

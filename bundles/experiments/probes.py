@@ -43,7 +43,7 @@ def forward(network: str, shape: list[int], device: str, repeats: int) -> dict[s
     keep_freed_memory()
     model, image = _build(network).to(device).eval(), torch.randn(1, 4, *shape, device=device)
     if isinstance(model, SegResNet | SwinUNETR):  # ours are channels last inside
-        model.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last_3d)
         image = image.contiguous(memory_format=torch.channels_last_3d)
     with torch.no_grad(), autocast(torch.device(device)), fastest_for(model, image):
         return _timed(lambda: model(image), device, repeats)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from itertools import combinations
-from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
@@ -16,12 +15,11 @@ NEAR_MM = 3  # what registration and the brain's own shifting may leave
 MOST_POINTS = 20_000
 LEAST_SHARE_SEEN = 0.5
 
-Name = TypeVar("Name", bound=Hashable)
-Track = dict[Name, list[int]]
+type Track[Name: Hashable] = dict[Name, list[int]]
 """One lesion or focus: its numbers in each mask. It has several where it merges or splits, and none where it is not."""
 
 
-def tracks(masks: Mapping[Name, list[Volume]]) -> list[Track[Name]]:
+def tracks[Name: Hashable](masks: Mapping[Name, list[Volume]]) -> list[Track[Name]]:
     """Joins the parts of different masks that lie near each other. All are in one world space, and count from 1."""
     parts = {(name, n): part for name, own in masks.items() for n, part in enumerate(own, start=1)}
     points = {key: _sampled(part) for key, part in parts.items()}

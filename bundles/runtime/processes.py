@@ -5,15 +5,13 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from bundles.core.errors import Refusal
 from bundles.runtime.devices import checked_device
-
-T = TypeVar("T")
 
 LONGEST_WAIT = timedelta(hours=4)  # the others wait while the first process reads a whole dataset
 
@@ -48,7 +46,7 @@ def process_count() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
-def gathered(items: list[T]) -> list[T]:
+def gathered[T](items: list[T]) -> list[T]:
     """Gathers every process's items, on every process."""
     if process_count() == 1:
         return items
@@ -57,7 +55,7 @@ def gathered(items: list[T]) -> list[T]:
     return [item for part in parts for item in part]
 
 
-def on_first_process(action: Callable[[], T]) -> T:
+def on_first_process[T](action: Callable[[], T]) -> T:
     """Runs `action` once, and gives every process its result or its refusal."""
     outcome: list[T | Refusal] = []
     if rank() == 0:

@@ -74,8 +74,7 @@ def test_exports_match_eager_pytorch(bundle, tmp_path):
     }
     files = {name: str(root / path) for name, path in files.items()}
     ckpt_export("network_def", tmp_path / "model.ts", **files)
-    traced = {"use_trace": True} if torch.__version__ < "2.9" else {}  # as the guide says
-    onnx_export("network_def", str(tmp_path / "model.onnx"), input_shape=list(image.shape), **files, **traced)
+    onnx_export("network_def", str(tmp_path / "model.onnx"), input_shape=list(image.shape), **files)
     network = load(bundle, bundle_dir=ROOT, device="cpu").eval()
     scripted, session = torch.jit.load(tmp_path / "model.ts"), onnxruntime.InferenceSession(tmp_path / "model.onnx")
     with torch.no_grad():

@@ -1,7 +1,7 @@
 """The configs of format 3. Their Launch rewrote settings, and their network's weights were drawn a second time."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from bundles.bundle.config import Config, component, leaves, settings_first, target_of
 from bundles.bundle.fine_tuning import RATE_SETTINGS
@@ -12,10 +12,8 @@ FORMER_DEFAULT_RATE = 0.004  # it stood for "automatic", and so gave way to fine
 FORMER_AUGMENTATION = "bundles.RandFormat2Scannerd"
 OUTPUT_SETTINGS: Config = {"atlas": False, "dicom": ["seg"], "scans": False}  # which it did not have yet
 
-Settings = TypeVar("Settings")
 
-
-def if_label_is_training(settings: Settings) -> Settings:
+def if_label_is_training[Settings](settings: Settings) -> Settings:
     """Hands Label's settings on to Launch, which now decides that. The stored configs of format 3 name it."""
     return settings
 
