@@ -24,7 +24,7 @@ TESTED_VERSIONS = {
     "einops": "0.8.2",
     "filelock": "4.7.0",
     "fire": "0.7.1",
-    "huggingface-hub": "2.9.0",
+    "huggingface-hub": "2.10.0",
     "isal": "1.9.1",
     "itk": "5.4.8",
     "jinja2": "3.1.6",
