@@ -25,7 +25,8 @@ class Diameters:
 
     @property
     def millimetres(self) -> list[float]:
-        return np.linalg.norm(self.lines[:, 1] - self.lines[:, 0], axis=1).tolist()
+        vectors = self.lines[:, 1] - self.lines[:, 0]
+        return np.linalg.norm(vectors, axis=1).tolist()
 
 
 class _Slice:

@@ -91,6 +91,7 @@ def detail_correlation(first: np.ndarray, second: np.ndarray, inside: np.ndarray
 def _edges(image: np.ndarray, points: np.ndarray, strides: np.ndarray) -> np.ndarray:
     """(3, n) gradients. Strong ones have length 1, and those that are mostly noise less."""
     flat = image.ravel()
-    gradient = flat.take(points + strides[:, None], mode="clip") - flat.take(points - strides[:, None], mode="clip")
+    ahead, behind = points + strides[:, None], points - strides[:, None]
+    gradient = flat.take(ahead, mode="clip") - flat.take(behind, mode="clip")
     squared = (gradient * gradient).sum(axis=0)
     return gradient / np.sqrt(squared + np.median(squared[::8]) + 1e-12)

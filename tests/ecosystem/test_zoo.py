@@ -103,7 +103,6 @@ def test_the_hugging_face_layout(dist, tmp_path):
     with serving(Hub) as address:
         source = ("--name", "model", "--source", "huggingface_hub", "--repo", "lab/model", "--version", version)
         hub = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "cache"), "HF_HUB_DISABLE_XET": "1"}
-        hub["HF_HUB_ETAG_TIMEOUT"] = "10"  # the default, whatever is set for the real hub
         python("-m", "monai.bundle", "download", *source, "--bundle_dir", tmp_path, cwd=tmp_path, **hub)
     assert {name: (tmp_path / "model" / name).read_bytes() for name in files} == files
     python("-m", "bundles", "segment", case, "--output_dir", tmp_path / "out", cwd=tmp_path / "model")

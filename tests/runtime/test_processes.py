@@ -37,6 +37,8 @@ def test_two_processes_train_and_resume_as_one_with_twice_the_batch(dataset, tra
     run, crash = tmp_path / "two", tmp_path / "crash.json"
     settings = TINY | {"epochs": 2, "steps_per_epoch": 3, "fold": 1, "feature_size": 16, "init_weights": trained_run}
     settings |= {"learning_rate": 1e-4, "batch_size": 1, "skip_dropout": 0, "skip_noise": 0}
+    # Attention over one token has only rounding for a gradient, which Adam would scale up to whole steps.
+    settings |= {"roi_size": 64}
     loss = {"_target_": "monai.losses.FocalLoss", "gamma": 0}
     (tmp_path / "loss.json").write_text(json.dumps({"loss": loss}))
     crash.write_text(json.dumps(DIE_AT_STEP_5))

@@ -23,7 +23,8 @@ def slice_numbers(depths: Sequence[float] | np.ndarray) -> np.ndarray:
 def fitted_line(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first place and the step of evenly spaced `places`, by medians, so that one that is off moves neither."""
     span = max(1, len(places) // 2)
-    step = np.median(places[span:] - places[:-span], axis=0) / span
+    strides = places[span:] - places[:-span]
+    step = np.median(strides, axis=0) / span
     return np.median(places - np.multiply.outer(np.arange(len(places)), step), axis=0), step
 
 
